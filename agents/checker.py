@@ -167,8 +167,8 @@ def _speed(trial: _Trial) -> str:
 
 
 def _repeatability(trial: _Trial) -> str:
-    if trial.trader.spec.kind == "a3c":
-        return "not promised: its workers race by design"
+    if not trial.trader.agent.repeatable:
+        return "not promised"
     again = _Trial(trial.trader.spec, trial.settings).play(len(trial.orders))
     if (tick := _first_difference(trial, again)) is not None:
         raise _Breach(f"Two runs with one seed gave different orders at tick {tick}.")

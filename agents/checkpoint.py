@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from ..simulator.errors import InputError
 from ..simulator.lazy import import_named
 from ..simulator.settings import Section, Settings
 from ..simulator.terms import Terms
+from .pilot import AgentError
 
 FORMAT = 1
 LARGEST_BYTES = 2 << 30
@@ -47,14 +49,15 @@ class Checkpoint(Section):
 
 
 def chosen_settings(settings: Settings) -> dict[str, Any]:
-    """Leave out the desk's own settings, which may hold a broker's password."""
+    """Return the settings that an agent learned under, and none of the desk's own."""
     kept = ("market", "costs", "risk", "exploration", "rehearsal", "learning")
     values = settings.model_dump(mode="json", include={"seed", *kept})
     del values["learning"]["keep_learning"]
     return values
 
 
-def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+def write_checkpoint(path: Path, checkpoint: Checkpoint, extras: Mapping[str, str]) -> None:
+    """extras are further members of the zip, by name."""
     arrays: dict[str, Any] = {}
     document = checkpoint.model_dump(exclude={"state", "random_state"}) | {
         "format": FORMAT,
@@ -64,6 +67,9 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     arrays["document"] = np.frombuffer(json.dumps(document).encode(), np.uint8)
     with replace_file(path) as file:
         np.savez(file, **arrays)
+        with zipfile.ZipFile(file, "a") as archive:
+            for name, text in extras.items():
+                archive.writestr(name, text)
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
@@ -109,7 +115,7 @@ def _pack(value: Any, arrays: dict[str, Any]) -> Any:
     tag = "tensor" if hasattr(value, "detach") else "array"
     array = value.detach().numpy() if tag == "tensor" else value
     if not isinstance(array, np.ndarray) or array.dtype.hasobject:
-        raise InputError(
+        raise AgentError(
             f"A checkpoint cannot hold a {type(value).__name__}. Have save_state() return "
             "numbers, text, arrays and tensors, in lists and dictionaries."
         )

@@ -64,6 +64,8 @@ class Agent(ABC):
     rehearsal_steps = 0
     training_steps = 100_000
     rehearsal_markets: int | None = None
+    # Whether it promises the same orders for the same seed.
+    repeatable = True
 
     @classmethod
     def create(cls, terms: Terms, settings: Settings, rng: np.random.Generator) -> Self:

@@ -1,7 +1,6 @@
 """A trader in a run: it outlives its agent's errors, and can be stopped and taken up again."""
 
 import json
-import os
 import zipfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -10,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from ..simulator.compiled import Records
-from ..simulator.durable import replace_file
 from ..simulator.errors import InputError
 from ..simulator.observation import Observation
 from ..simulator.settings import Settings
@@ -85,22 +83,10 @@ class Seat(Trader):
         if self.path is None:
             return
         order = [None if part is None else part.tolist() for part in self.order]
-        draft = self.path.with_name(f".{self.path.name}.draft")
         try:
-            self.save(draft)
-        except InputError as error:
-            if isinstance(error, AgentError):
-                return self._failed(error)
-            if isinstance(error.__context__, OSError):
-                raise
-            return self._failed(AgentError(f"Agent {self.name} cannot save. {error}"))
-        with replace_file(self.path) as file:
-            try:
-                with zipfile.ZipFile(draft, "a") as archive:
-                    archive.writestr(PLACE_MEMBER, json.dumps([self.decided, *order]))
-                file.write(draft.read_bytes())
-            finally:
-                os.unlink(draft)
+            self.save(self.path, {PLACE_MEMBER: json.dumps([self.decided, *order])})
+        except AgentError as error:
+            self._failed(error)
 
     def _stop_rehearsing(self, error: AgentError) -> None:
         # A rehearsal cannot go on past an error.

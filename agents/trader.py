@@ -1,6 +1,6 @@
 """An agent at its seat, with its rehearsal and its checkpoint. Backtest and desk both use it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from ..simulator.compiled import Floats, Records
@@ -122,7 +122,7 @@ class Trader:
         latest = Span(**origin, seed=self.settings.seed, first_time_ns=first, last_time_ns=last)
         return [*self.trained_on, latest]
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, extras: Mapping[str, str] | None = None) -> None:
         try:
             state = self.agent.save_state()
         except Exception as error:
@@ -139,7 +139,7 @@ class Trader:
             random_state=self.rng.bit_generator.state,
             state=state,
         )
-        write_checkpoint(path, checkpoint)
+        write_checkpoint(path, checkpoint, extras or {})
 
 
 def load(checkpoint: str | Path) -> Agent:

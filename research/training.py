@@ -134,7 +134,7 @@ def _rounds(
     venue = Venue(feed.terms, limits, next(ticks))
     account, rehearsed = venue.open(trader.name), rehearsal.steps
     for _ in play(venue, [trader], ticks):
-        result.exploration_spent = account.standing.spent + account.standing.spent_on_earlier_days
+        result.exploration_spent = account.standing.spent_in_all
         count, rehearsed = len(account.books) + rehearsal.steps - rehearsed, rehearsal.steps
         yield count, trader.last_step
 

@@ -51,6 +51,10 @@ class Standing:
     parent_orders: int = 0
     halt_reason: str | None = None
 
+    @property
+    def spent_in_all(self) -> float:
+        return self.spent + self.spent_on_earlier_days
+
 
 class Account:
     def __init__(self, terms: Terms, tick: Tick, limits: Limits | None = None) -> None:
@@ -145,7 +149,7 @@ class Account:
             "exposure": float(np.abs(self.position * books["mark"]).sum()),
             "drawdown": standing.peak_pnl - standing.pnl,
             "max_drawdown": standing.max_drawdown,
-            "exploration_spent": standing.spent + standing.spent_on_earlier_days,
+            "exploration_spent": standing.spent_in_all,
             "exploration_budget": _finite(self.limits.budget),
             "budget_left": _finite(self.budget_left),
             "halted": standing.halt_reason is not None,

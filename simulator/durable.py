@@ -15,7 +15,7 @@ def replace_file(path: Path) -> Iterator[BinaryIO]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with draft.open("wb") as file:
+            with draft.open("w+b") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())

@@ -18,14 +18,8 @@ class A2C(PolicyLearner):
     )
 
     def update(self, rollout: Rollout) -> None:
-        loss = self.loss(self.actor.online, self.critic.online, rollout)
-        descend(loss, *self.moves)
+        descend(self.loss(rollout, *self.online), *self.moves)
 
-    def loss(self, actor: Weights, critic: Weights, part: Rollout) -> Tensor:
-        outputs = actor(part.inputs[: self.actor_width])
-        log_chance, entropy = self.policy.judge(
-            outputs, part.context, part.temperature, part.choice
-        )
-        return self.losses(
-            log_chance * part.advantage, entropy, self.value(critic, part.inputs), part
-        )
+    def loss(self, part: Rollout, *weights: Weights) -> Tensor:
+        log_chance, entropy, values = self.judge(part, *weights)
+        return self.losses(log_chance * part.advantage, entropy, values, part)

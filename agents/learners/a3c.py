@@ -16,6 +16,8 @@ from .a2c import A2C
 
 
 class A3C(A2C):
+    repeatable = False
+
     def __init__(self) -> None:
         super().__init__()
         self._workers = self.settings.learning.workers
@@ -45,11 +47,11 @@ class A3C(A2C):
 
     def _work(self, rollout: Rollout) -> None:
         with self._shared_weights:
-            actor, critic = (
+            copies = [
                 Weights(network.current.flat.clone(), network.shapes, trained=True)
-                for network in (self.actor, self.critic)
-            )
-        loss = self.loss(actor, critic, rollout)
-        gradients = torch.autograd.grad(loss, actor.tensors + critic.tensors)
+                for network in self.networks.values()
+            ]
+        tensors = [tensor for copy in copies for tensor in copy.tensors]
+        gradients = torch.autograd.grad(self.loss(rollout, *copies), tensors)
         with self._shared_weights:
             apply_gradients(gradients, *self.moves)

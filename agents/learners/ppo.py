@@ -32,12 +32,8 @@ class PPO(PolicyLearner):
                 self._improve(parts[place])
 
     def _improve(self, part: Rollout) -> None:
-        outputs = self.actor.online(part.inputs[: self.actor_width])
-        log_chance, entropy = self.policy.judge(
-            outputs, part.context, part.temperature, part.choice
-        )
+        log_chance, entropy, values = self.judge(part, *self.online)
         log_ratio = (log_chance - part.log_chance).clamp(max=10.0)
         gain = clipped_objective(log_ratio.exp(), part.advantage)
-        loss = self.losses(gain, entropy, self.value(self.critic.online, part.inputs), part)
-        descend(loss, *self.moves)
+        descend(self.losses(gain, entropy, values, part), *self.moves)
         self.note(kl=log_ratio.detach().square().mean() / 2)

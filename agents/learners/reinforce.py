@@ -15,6 +15,5 @@ class Reinforce(A2C):
     # Few, because a random target inside a Monte Carlo return is credited to the policy.
     scatter = 1 / 100
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.has_critic = self.settings.learning.baseline
+    def has_critic(self) -> bool:
+        return self.settings.learning.baseline

@@ -54,7 +54,6 @@ class PolicyLearner(NeuralLearner):
     rollout_ticks = 8
     rollout_samples = 8_192
     trace = 0.8
-    has_critic = True
     # In rehearsal, random targets show the critic positions that the policy has given up.
     scatter = 1 / 12
 
@@ -65,7 +64,8 @@ class PolicyLearner(NeuralLearner):
         everything = len(self.terms.features)
         self.actor_width = self.width if kind is Softmax else everything
         self.actor = self.add_network("actor", self.actor_width, self.policy.outputs)
-        self.critic = self.add_network("critic", everything, 2)
+        self.critic = self.add_network("critic", everything, 2) if self.has_critic() else None
+        self.online = [network.online for network in self.networks.values()]
         if self.settings.rehearsal.steps == 0:
             self.rollout_samples = min(self.rollout_samples, DESK_ROLLOUT_SAMPLES)
         self._segments: dict[bool, list[tuple[Step, Transitions]]] = {False: [], True: []}
@@ -76,6 +76,9 @@ class PolicyLearner(NeuralLearner):
     def update(self, rollout: Rollout) -> None:
         """Improve the policy on a batch of its own recent draws."""
 
+    def has_critic(self) -> bool:
+        return True
+
     @property
     def temperature(self) -> float:
         """Both the softness of the policy and the weight of its entropy bonus."""
@@ -84,7 +87,8 @@ class PolicyLearner(NeuralLearner):
     @property
     def moves(self) -> tuple[tuple[Network, float], ...]:
         """Each network, with its learning rate."""
-        return (self.actor, self.rate * self.recipe.actor_pace), (self.critic, self.rate)
+        rates = (self.rate * self.recipe.actor_pace, self.rate)
+        return tuple(zip(self.networks.values(), rates, strict=False))
 
     def jump_chance(self, rehearsal: bool) -> float:
         return max(super().jump_chance(rehearsal), self.scatter * rehearsal)
@@ -118,8 +122,18 @@ class PolicyLearner(NeuralLearner):
             self._update_from_pool()
             yield samples
 
-    def value(self, critic: Weights, inputs: Tensor) -> Tensor:
+    def judge(
+        self, part: Rollout, actor: Weights, critic: Weights | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return each sample's log chance, entropy and value under these weights."""
+        outputs = actor(part.inputs[: self.actor_width])
+        judged = self.policy.judge(outputs, part.context, part.temperature, part.choice)
+        return *judged, self.value(critic, part.inputs)
+
+    def value(self, critic: Weights | None, inputs: Tensor) -> Tensor:
         """A critic gives a level and a slope in the position, a product that ReLUs learn slowly."""
+        if critic is None:
+            return torch.zeros(inputs.shape[1])
         level, slope = critic(inputs).unbind(0)
         return torch.addcmul(level, slope, inputs[self.terms.columns["position"]])
 
@@ -145,9 +159,8 @@ class PolicyLearner(NeuralLearner):
         steps, batches = zip(*segment, strict=True)
         segment.clear()
         acted: list[_Acted] = [step.decision.memo.detail for step in steps]
-        action, _, move, reward, discount = np.array([batch[2:] for batch in batches]).swapaxes(
-            0, 1
-        )
+        figures = np.array([batch[2:] for batch in batches])
+        action, _, move, reward, discount = figures.swapaxes(0, 1)
         drawn = np.array([tick.draw for tick in acted], np.float32).swapaxes(0, 1)
         asked, choice, log_chance, mean = drawn
         known = np.stack([tick.known for tick in acted], axis=1)
@@ -158,24 +171,20 @@ class PolicyLearner(NeuralLearner):
 
         last = batches[-1].next_rows
         inputs = torch.cat([*(tick.inputs for tick in acted), self.inputs(last, last.shape[1])], 1)
-        values = (
-            self.value(self.critic.current, inputs).numpy().reshape(-1, len(last)) * self.has_critic
-        )
+        critic = self.critic.current if self.critic else None
+        values = self.value(critic, inputs).numpy().reshape(-1, len(last))
         trace = np.full_like(discount, self.trace)
         if self.trace < 1:
             trace[:-1] *= own[1:]
         advantage = generalised_advantages(reward, discount, values, trace)
+        value_target = advantage + values[:-1]
         if self.counterfactual:
             # Price moves do not depend on the action, so the luck in them is a fair baseline.
-            luck = mean * discounted_sums(move, discount * trace)
-            value_target, advantage = advantage + values[:-1], advantage - luck
-        else:
-            value_target = advantage + values[:-1]
-
+            advantage -= mean * discounted_sums(move, discount * trace)
         temperature = np.repeat([np.float32(tick.temperature) for tick in acted], len(last))
-        figures = (choice, log_chance, temperature, advantage, value_target, own.astype(np.float32))
+        fields = (choice, log_chance, temperature, advantage, value_target, own.astype(np.float32))
         context = torch.from_numpy(np.concatenate([tick.context for tick in acted], axis=1))
-        columns = (torch.tensor(figure.ravel()) for figure in figures)
+        columns = (torch.tensor(field.ravel()) for field in fields)
         self._pool.append(Rollout(inputs[:, : -len(last)], context, *columns))
         self._pooled_samples += own.size
 

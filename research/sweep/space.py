@@ -116,7 +116,7 @@ def make_trials(
     trials = []
     for number, (market, spec, *values) in enumerate(points, 1):
         choices = dict(zip(axes, values, strict=True))
-        # The desk's settings play no part, and may hold a broker's password.
+        # The desk's settings play no part, so they must not tell two sweeps apart.
         chosen = settings.changed({"market.name": market, "agents": [], "desk": {}} | choices)
         trials.append(Trial(number, spec, choices, chosen))
     return trials
