@@ -1,7 +1,22 @@
 """The Agent contract, the learners and the baselines."""
 
-from ..simulator.observation import Observation
-from .contract import Agent, Decision, Step
-from .trader import load
+from typing import TYPE_CHECKING
+
+from ..simulator.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from ..simulator.observation import Observation as Observation
+    from .contract import Agent as Agent
+    from .contract import Decision as Decision
+    from .contract import Step as Step
+    from .trader import load as load
 
 __all__ = ["Agent", "Decision", "Observation", "Step", "load"]
+__getattr__ = lazy_exports(
+    __name__,
+    Agent=".contract",
+    Decision=".contract",
+    Observation=".contract",
+    Step=".contract",
+    load=".trader",
+)

@@ -8,37 +8,13 @@ from pathlib import Path
 
 from ..simulator.errors import InputError
 from ..simulator.lazy import import_named
+from ..simulator.names import check_name
 from ..simulator.plugins import is_class_reference, load_class, split_reference
+from .built_in import BUILT_IN
 from .checkpoint import read_checkpoint
 from .contract import Agent
 
-# Modules are named, not imported, so that only a process with a neural learner loads torch.
-LEARNERS = {
-    "q-learning": ".learners.tabular:QLearning",
-    "sarsa": ".learners.tabular:Sarsa",
-    "dqn": ".learners.dqn:DQN",
-    "reinforce": ".learners.reinforce:Reinforce",
-    "a2c": ".learners.a2c:A2C",
-    "a3c": ".learners.a3c:A3C",
-    "ppo": ".learners.ppo:PPO",
-    "ddpg": ".learners.ddpg:DDPG",
-    "sac": ".learners.sac:SAC",
-    "cql": ".learners.cql:CQL",
-}
-BASELINES = {
-    "flat": ".baselines:Flat",
-    "buy-and-hold": ".baselines:BuyAndHold",
-    "momentum": ".baselines:Momentum",
-    "mean-reversion": ".baselines:MeanReversion",
-    "random": ".baselines:Random",
-    "twap": ".baselines:Twap",
-    "optimal": ".baselines:Optimal",
-}
-BUILT_IN = LEARNERS | BASELINES
 ENTRY_POINT_GROUP = "tickdesk.agents"
-# A name goes into topics, labels, file names and pages, so it can hold nothing that means more.
-NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
-SERVICE_NAMES = ("broker", "market", "execution", "monitor", "supervisor")
 
 
 @dataclass(frozen=True)
@@ -84,14 +60,6 @@ def parse_agents(texts: Iterable[str]) -> list[AgentSpec]:
         if names.count(spec.name.lower()) > 1:
             raise InputError(f"Two agents are named {spec.name}. Write NAME=AGENT to rename one.")
     return specs
-
-
-def check_name(name: str) -> None:
-    if not re.fullmatch(NAME_PATTERN, name) or name.lower() in SERVICE_NAMES:
-        raise InputError(
-            f"{name!r} cannot name an account. Write NAME=AGENT with up to 64 letters, digits, "
-            f"dots, dashes and underscores, other than {', '.join(SERVICE_NAMES)}."
-        )
 
 
 def _split_source(source: str) -> tuple[str, Path | None]:

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..simulator.account import Account
-from ..simulator.feed import Feed, random_stream
+from ..simulator.feed import Feed
 from ..simulator.seen import SeenTicks
 from ..simulator.settings import Settings
+from ..simulator.streams import random_stream
 from ..simulator.tape import Tick
 from ..simulator.terms import Terms
 from .contract import Agent, Step

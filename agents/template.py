@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from ..simulator.errors import InputError
-from .catalogue import check_name
+from ..simulator.names import check_name
 
 TEMPLATE = '''\
 import numpy as np

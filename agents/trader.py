@@ -5,10 +5,10 @@ from pathlib import Path
 
 from ..simulator.compiled import Floats, Records
 from ..simulator.errors import InputError
-from ..simulator.feed import random_stream
 from ..simulator.observation import Observation
 from ..simulator.plugins import describe_failure
 from ..simulator.settings import Settings, validate
+from ..simulator.streams import random_stream
 from ..simulator.tape import Tape
 from ..simulator.terms import Terms
 from .catalogue import AgentSpec, parse_agent

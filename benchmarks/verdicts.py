@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from tickdesk.agents import Agent, Decision, Observation
-from tickdesk.agents.catalogue import LEARNERS, parse_agents
+from tickdesk.agents.built_in import LEARNERS
+from tickdesk.agents.catalogue import parse_agents
 from tickdesk.research.evaluation import evaluate
 from tickdesk.research.evaluation.verdict import money
 from tickdesk.simulator.settings import load_settings

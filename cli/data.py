@@ -1,11 +1,11 @@
 """The command that shows what was understood of a data file."""
 
-import json
 from typing import Annotated, Any
 
 import typer
 
-from ..simulator.errors import InputError
+from . import options
+from .output import print_json
 
 SHOWN_INSTRUMENTS = 20
 
@@ -15,57 +15,24 @@ def inspect(
         list[str],
         typer.Argument(metavar="FILE...", help="CSV or Parquet files, folders, zips, or sp500."),
     ],
-    timezone: Annotated[
-        str | None,
-        typer.Option(help="Zone of times written without one, such as America/New_York."),
-    ] = None,
-    date_order: Annotated[
-        str | None, typer.Option(help="day-first or month-first, for dates that fit both.")
-    ] = None,
-    decimal: Annotated[
-        str | None, typer.Option(help="point or comma, for numbers that fit both.")
-    ] = None,
-    time_unit: Annotated[
-        str | None, typer.Option(help="days, s, ms, us or ns, for times that are plain numbers.")
-    ] = None,
-    column: Annotated[
-        list[str] | None,
-        typer.Option(metavar="ROLE=NAME", help="Name or number a column, as in close=Settle."),
-    ] = None,
-    feature: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="A numeric column to show to agents.")
-    ] = None,
-    symbol: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Keep only this instrument.")
-    ] = None,
-    size_scale: Annotated[
-        float | None, typer.Option(help="Units in a size of 1, where sizes count lots.")
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    timezone: options.Timezone = None,
+    config: options.Config = None,
+    pairs: options.Set = None,
+    as_json: options.Json = False,
 ) -> None:
     """Show what was understood of a data file, and which rows were dropped."""
-    from ..simulator.files import ReadOptions, read_history
+    from ..simulator.files import read_history
+    from ..simulator.markets.paths import split_paths
+    from ..simulator.settings import validate
+    from ..simulator.settings.files import FileSettings
 
-    options = ReadOptions(
-        timezone=timezone,
-        date_order=date_order,
-        decimal=decimal,
-        time_unit=time_unit,
-        columns=dict(map(_role_and_name, column or [])),
-        features=feature or (),
-        symbols=symbol or (),
-        size_scale=size_scale,
-    )
-    history = read_history(files, options)
-    summary = history.summary()
-    print(json.dumps(summary) if as_json else _describe(summary, history.describe_dropped()))
-
-
-def _role_and_name(text: str) -> tuple[str, str]:
-    role, equals, name = text.partition("=")
-    if not equals:
-        raise InputError(f"--column {text} lacks a role. Write ROLE=NAME, as in close=Settle.")
-    return role.strip().lower(), name
+    market = options.settings_from(config, pairs, timezone=timezone).market
+    chosen = validate(FileSettings, market.parameters, "market.")
+    paths = [path for name in files for path in split_paths(name)]
+    history = read_history([*paths, *chosen.files], chosen)
+    if as_json:
+        return print_json(history.summary())
+    print(_describe(history.summary(), history.describe_dropped()))
 
 
 def _describe(summary: dict[str, Any], dropped: str) -> str:

@@ -126,11 +126,12 @@ def join(
     """Add an agent to a running desk. It may leave, and come back to its account."""
     import uvloop
 
-    from ..agents.catalogue import check_name, parse_agent
+    from ..agents.catalogue import parse_agent
     from ..services import standalone
     from ..services.bus import Scrape
     from ..services.link import Credentials, Link
     from ..services.process import set_up_log
+    from ..simulator.names import check_name
     from ..simulator.runs.control import read_status
 
     if credentials:

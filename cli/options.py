@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ..agents.built_in import BUILT_IN
+from ..simulator.markets import MARKETS
+
 if TYPE_CHECKING:
     from ..simulator.settings import Settings
 
@@ -18,11 +21,13 @@ Market = Annotated[
     typer.Option(
         "--market",
         metavar="NAME|FILE",
-        help="stocks (the default), signal, no-edge, hidden-liquidity, mean-reverting, "
-        "liquidation, sp500, a data file, a run, or file.py:Class.",
+        help=f"A data file, a run, file.py:Class, or one of: {', '.join(MARKETS)}. "
+        "The first is the default.",
     ),
 ]
-AGENT_HELP = "An algorithm, a baseline, a checkpoint or file.py:Class; NAME=AGENT renames it."
+AGENT_HELP = (
+    f"A checkpoint, file.py:Class, or one of: {', '.join(BUILT_IN)}. NAME=AGENT renames it."
+)
 Agents = Annotated[list[str] | None, typer.Option("--agent", metavar="AGENT", help=AGENT_HELP)]
 Seed = Annotated[int | None, typer.Option("--seed", help="The same seed gives the same run.")]
 Ticks = Annotated[int | None, typer.Option("--ticks", help="Decisions, from the run's start.")]

@@ -101,8 +101,9 @@ def run_settings(run: Path | None, choices: dict[str, Any], *, guests: bool = Fa
     """
     import re
 
-    from ..agents.catalogue import NAME_PATTERN, check_name, parse_agents
+    from ..agents.catalogue import parse_agents
     from ..agents.seat import DESK_AGENTS
+    from ..simulator.names import NAME_PATTERN, check_name
     from ..simulator.runs.resuming import settle_settings
     from ..simulator.settings import load_settings
 

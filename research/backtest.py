@@ -19,6 +19,7 @@ from ..simulator.runs.folder import WRITER_LOCK, checkpoint_path, has_journal, h
 from ..simulator.runs.journal import Journal
 from ..simulator.runs.recorder import Recorder, start_journal
 from ..simulator.settings import Settings
+from ..simulator.streams import for_agents
 from ..simulator.venue import Venue
 from .rounds import play
 
@@ -44,7 +45,7 @@ class Backtest:
             Seat(
                 spec,
                 self.feed.terms,
-                settings,
+                for_agents(settings),
                 run and checkpoint_path(run, spec.name),
                 lambda error, name=spec.name: self._failed(name, error),
             )

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..agents.catalogue import LEARNERS, AgentSpec
+from ..agents.built_in import LEARNERS
+from ..agents.catalogue import AgentSpec
 from ..agents.contract import Decision, Step
 from ..agents.trader import Trader
 from ..simulator.account import Limits

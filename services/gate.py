@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..simulator.runs.playback import Playback
 from ..simulator.runs.recorder import Recorder
-from ..simulator.runs.replay import Replay
 from ..simulator.settings import Settings
+from ..simulator.streams import for_agents
 from .bus import Bus
 from .messages import PROTOCOL, Hello, Order, Round, Welcome, decode
 from .roster import Roster
@@ -39,7 +40,7 @@ class Gate:
         self._sent_at: dict[int, float] = {}
         # After a restart, the outcomes that led to the open tick come from the journal.
         number = venue.tick.number
-        *_, (_, self._outcomes) = Replay(venue.journal, number - 1).rounds(number)
+        *_, (_, self._outcomes) = Playback(venue.journal, number - 1).rounds(number)
         self._refused: dict[str, str | None] = {}
 
     def open_tick(self, outcomes: dict[str, Any]) -> None:
@@ -117,7 +118,7 @@ class Gate:
             self._venue.commit()
             welcome.run, welcome.tick = self.run_id, self._venue.tick.number
             welcome.terms = self._venue.terms.model_dump(mode="json")
-            welcome.settings = self._settings.model_dump(mode="json")
+            welcome.settings = for_agents(self._settings).model_dump(mode="json")
             if hello.state == "ready":
                 self._untimed.add(name)
                 welcome.rounds = self._rounds(name, hello.since if held_for else None)
@@ -130,7 +131,7 @@ class Gate:
             return [Round.model_validate(self.open_round())]
         missed = (
             describe_round(self.run_id, past, outcomes, {}, [name])
-            for past, outcomes in Replay(venue.journal, since - 1).rounds(since)
+            for past, outcomes in Playback(venue.journal, since - 1).rounds(since)
             if name in past.accounts
         )
         page = islice(missed, max(1, CATCH_UP_PAGE // len(venue.terms.instruments)))

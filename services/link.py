@@ -13,7 +13,8 @@ from urllib.parse import unquote, urlsplit
 
 from ..simulator.durable import replace_file
 from ..simulator.errors import InputError
-from .messages import DEFAULT_DESK, NAME_PATTERN
+from ..simulator.names import NAME_PATTERN
+from .messages import DEFAULT_DESK
 
 CREDENTIALS_FILE = "private/credentials.json"
 DEFAULT_PORT = 8400

@@ -6,11 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 PROTOCOL = 1
 DEFAULT_DESK = "main"
-SERVICE_NAMES = ("broker", "market", "execution", "monitor", "supervisor")
 IN_USE = "Another copy of the agent is trading this account. Stop it, or write NAME=AGENT."
-NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
-
-Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 Token = Annotated[str, Field(min_length=16, max_length=128)]
 TickNumber = Annotated[int, Field(ge=0, lt=2**63)]
 # JSON has no NaN, so writers put null in its place.
@@ -121,7 +117,9 @@ class Welcome(Message):
     run: str = Field(default="", pattern=r"^[0-9a-f]*$")
     tick: TickNumber = Field(default=0, description="The tick that is open for orders")
     terms: dict[str, Any] = Field(default={}, description="Instruments, features, sizes and costs")
-    settings: dict[str, Any] = Field(default={}, description="The run's settings")
+    settings: dict[str, Any] = Field(
+        default={}, description="The run's settings, with a seed for agents"
+    )
     rounds: list[Round] = Field(
         default=[], description="Missed rounds in order, or else the open one"
     )

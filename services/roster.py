@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import structlog
 
-from ..agents.catalogue import check_name
 from ..simulator.errors import InputError
+from ..simulator.names import check_name
 from ..simulator.runs.recorder import Recorder
 from ..simulator.settings.desk import DeskSettings
 from .messages import IN_USE, PROTOCOL, Hello

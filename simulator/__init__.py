@@ -7,8 +7,8 @@ from .lazy import lazy_exports
 if TYPE_CHECKING:
     from .environment import make_env as make_env
     from .errors import InputError as InputError
-    from .markets import Conventions as Conventions
-    from .markets import Market as Market
+    from .markets.base import Conventions as Conventions
+    from .markets.base import Market as Market
     from .settings import Section as Section
     from .tape import Tape as Tape
     from .tape import make_quotes as make_quotes
@@ -17,8 +17,8 @@ __getattr__ = lazy_exports(
     __name__,
     make_env=".environment",
     InputError=".errors",
-    Conventions=".markets",
-    Market=".markets",
+    Conventions=".markets.base",
+    Market=".markets.base",
     Section=".settings",
     Tape=".tape",
     make_quotes=".tape",

@@ -1,35 +1,25 @@
 """A market opened under the user's settings: its terms, and its ticks in order."""
 
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
 from .errors import InputError
-from .markets import Market, find_market
-from .markets.base import POSITION_VALUE, Optimum
+from .markets import find_market
+from .markets.base import Market, Optimum
+from .markets.defaults import agree_terms
 from .plugins import describe_failure, is_class_reference
 from .settings import Settings, validate
+from .streams import random_stream
 from .tape import Tape, Tick
-from .terms import Terms
 
 Stream = Literal["desk", "rehearsal", "training", "evaluation", "confirmation"]
-Value = TypeVar("Value")
 
 # Instrument-ticks made at once: enough to hide Python's overhead, few enough to stay in cache.
 TAPE_SIZE = 8_192
-PERMANENT_IMPACT = 0.1e-4
-TRANSIENT_IMPACT = 0.5e-4
-RELATIVE_RISK_AVERSION = 2.0
-
-
-def random_stream(seed: int, *purposes: str | int) -> np.random.Generator:
-    """Return a generator of its own for each purpose, the same in every process."""
-    key = [zlib.crc32(str(purpose).encode()) for purpose in purposes]
-    return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=key)))
 
 
 class Feed:
@@ -47,7 +37,7 @@ class Feed:
         if first is None:
             raise InputError(f"{settings.market.name} has no ticks to trade on.")
         self._first = first
-        self.terms = _agree_terms(self.market, settings, first)
+        self.terms = agree_terms(self.market, settings, first)
 
     @property
     def decisions(self) -> int | None:
@@ -117,49 +107,3 @@ def _check(tape: Tape, market: Market) -> None:
     lowest = min(quotes[field].min() for field in ("half_spread", "variance", "eta"))
     if lowest < 0 or quotes["volume"].min() <= 0:
         raise InputError("its tape has a negative spread, variance or eta, or no volume")
-
-
-def _first_given(*values: Value | None) -> Value:
-    return next(value for value in values if value is not None)
-
-
-def _agree_terms(market: Market, settings: Settings, first: Tape) -> Terms:
-    usual, risk, costs = market.conventions, settings.risk, settings.costs
-    price = np.abs(first.quotes["mid"][0])
-    if not price.all():
-        raise InputError(f"{settings.market.name} starts at a price of 0, which sizes nothing.")
-    units = risk.max_position or usual.max_position
-    size = np.full_like(price, units) if units else POSITION_VALUE / price
-    lot_size = _first_given(risk.lot_size, usual.lot_size)
-    max_order = risk.max_order or usual.max_order
-    if lot_size > min(size.min(), max_order or np.inf):
-        raise InputError(
-            f"A lot of {lot_size:g} is more than the largest position or order, so nothing could "
-            "be traded. Lower risk.lot_size, or raise risk.max_position and risk.max_order."
-        )
-    value = size * price
-    capital = risk.capital or float(value.sum())
-
-    def impact(per_unit: float | None, share_of_price: float) -> list[float]:
-        scaled = share_of_price * price / size if per_unit is None else np.full_like(size, per_unit)
-        return (scaled * costs.impact).tolist()
-
-    return Terms(
-        market=settings.market.name,
-        instruments=list(market.instruments),
-        market_features=list(market.features),
-        varying_costs=usual.varying_costs,
-        synthetic=market.synthetic,
-        max_position=size.tolist(),
-        lot_size=lot_size,
-        max_order=max_order,
-        order_ticks=usual.order_ticks,
-        menu=sorted(set(settings.learning.menu or usual.menu)),
-        capital=capital,
-        default_max_loss=capital / 2 if usual.loss_limit else None,
-        aversion=_first_given(risk.aversion, usual.aversion, RELATIVE_RISK_AVERSION / value.mean()),
-        fee_bps=_first_given(costs.fee_bps, usual.fee_bps),
-        permanent=impact(usual.permanent, PERMANENT_IMPACT),
-        transient=impact(usual.transient, TRANSIENT_IMPACT),
-        decay=_first_given(costs.decay, usual.decay),
-    )

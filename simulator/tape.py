@@ -59,6 +59,11 @@ class Tape:
         return map(Tick._make, zip(*columns, strict=True))
 
 
+def stack(ticks: Sequence[Tick]) -> Tape:
+    _, *columns = zip(*ticks, strict=True)
+    return Tape(*map(np.array, columns))
+
+
 def join(tapes: Sequence[Tape]) -> Tape:
     """Lay tapes end to end, without what is hidden."""
     fields = ("times_ns", "quotes", "fill_quotes", "features")

@@ -8,7 +8,7 @@ from pytest import approx
 from toys import hire, toy
 
 from tickdesk.agents import load
-from tickdesk.agents.catalogue import LEARNERS
+from tickdesk.agents.built_in import LEARNERS
 from tickdesk.research.rounds import play
 from tickdesk.research.training import train
 from tickdesk.simulator import InputError
@@ -19,7 +19,8 @@ from tickdesk.simulator.venue import Venue
 TRAIN_ALL = """
 import hashlib, json, sys
 from pathlib import Path
-from tickdesk.agents.catalogue import LEARNERS, parse_agent
+from tickdesk.agents.built_in import LEARNERS
+from tickdesk.agents.catalogue import parse_agent
 from tickdesk.agents.trader import Trader
 from tickdesk.research.rounds import play
 from tickdesk.research.training import train

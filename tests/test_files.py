@@ -9,7 +9,8 @@ import polars as pl
 import pytest
 
 from tickdesk.simulator.errors import InputError
-from tickdesk.simulator.files import ReadOptions, read_history, sources
+from tickdesk.simulator.files import read_history, sources
+from tickdesk.simulator.settings.files import FileSettings
 
 SECOND = 10**9
 HEADER = ["Date", "Open", "Close", "Volume"]
@@ -35,7 +36,7 @@ def read(tmp_path):
     def write_and_read(content, name="prices.csv", **options):
         content = "\n".join(content) + "\n" if isinstance(content, list) else content
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_history(tmp_path / name, ReadOptions(**options))
+        return read_history(tmp_path / name, FileSettings(**options))
 
     return write_and_read
 
@@ -113,12 +114,12 @@ def test_fractions_of_a_count_survive_a_line_of_text(read):
 @pytest.mark.parametrize(
     ("lines", "cause", "options", "first"),
     [
-        (["Date,Close", "01/02/2024,5"], "--date-order", {"date_order": "day-first"}, "2024-02-01"),
-        (["Date,Close", "01/02/24,5"], "--date-order", {"date_order": "month-first"}, "2024-01-02"),
+        (["Date,Close", "01/02/2024,5"], "date_order=", {"date_order": "day-first"}, "2024-02-01"),
+        (["Date,Close", "01/02/24,5"], "date_order=", {"date_order": "month-first"}, "2024-01-02"),
         (["Date,Settle", "2024-01-02,5"], "'Settle'", {"columns": {"close": "2"}}, "2024-01-02"),
-        (["When,Close", "1704153600,5"], "--column time", {"columns": {"time": "1"}}, "2024-01-02"),
-        (["Date\tClose", "2024-01-02\t5,000"], "--decimal", {"decimal": "comma"}, "2024-01-02"),
-        (["time,price", "3600,5"], "--time-unit", {"time_unit": "s"}, "2024-03-04T01:00"),
+        (["When,Close", "1704153600,5"], "columns.time", {"columns": {"time": "1"}}, "2024-01-02"),
+        (["Date\tClose", "2024-01-02\t5,000"], "decimal=", {"decimal": "comma"}, "2024-01-02"),
+        (["time,price", "3600,5"], "time_unit=", {"time_unit": "s"}, "2024-03-04T01:00"),
         (["5,x,2024-01-02"], "no header", {"columns": {"time": "3", "price": "1"}}, "2024-01-02"),
     ],
 )  # fmt: skip
@@ -283,8 +284,9 @@ def test_overlapping_files_must_agree(tmp_path):
 
 def test_inspect_prints_what_was_understood(cli):
     (cli.folder / "odd.csv").write_text("When,Settle,Symbol\n01/02/2024 09:00,5,\x1b[2JA\n")
-    assert "--column close=NAME" in cli.refusal("inspect", "odd.csv")
-    words = ["inspect", "odd.csv", "--column", "close=Settle", "--date-order", "day-first"]
+    assert "--set market.columns.close=NAME" in cli.refusal("inspect", "odd.csv")
+    words = ["inspect", "odd.csv", "--set", "market.columns.close=Settle"]
+    words += ["--set", "market.date_order=day-first"]
     summary = cli.json(*words, "--timezone", "Europe/Paris")
     assert (summary["kind"], summary["first_time"]) == ("bars", "2024-02-01T08:00:00Z")
     assert "Instrument ?[2JA: 1 usable rows, 5 to 5" in cli.run(*words).stdout

@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tickdesk.simulator.errors import InputError
-from tickdesk.simulator.files import ReadOptions, read_history
+from tickdesk.simulator.files import read_history
+from tickdesk.simulator.settings.files import FileSettings
 
 SEEDS = [
     "time,bid,ask,bs,symbol\n2024-01-02 09:30:00.5,9.5,9.75,3,A\n2024-01-02 09:31,9,10,4,B\n",
@@ -29,7 +30,7 @@ SPLINTERS = st.sampled_from(
 )  # fmt: skip
 CELLS = st.lists(SPLINTERS, max_size=3).map("".join)
 OPTIONS = st.builds(
-    ReadOptions,
+    FileSettings,
     timezone=st.sampled_from([None, None, "Europe/Berlin", "", "../x"]),
     date_order=st.sampled_from([None, "month-first"]),
     decimal=st.sampled_from([None, None, "comma"]),

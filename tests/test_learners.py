@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 from toys import hire, toy
 
-from tickdesk.agents.catalogue import LEARNERS
+from tickdesk.agents.built_in import LEARNERS
 from tickdesk.research.rounds import play
 from tickdesk.research.scoring import Scorer
 from tickdesk.research.training import train

@@ -205,6 +205,30 @@ def test_bid_ask_bounce_is_no_edge(path, column, stay):
         assert account.summary()["pnl"] < 0
 
 
+def test_closes_that_stay_on_the_bid_or_the_ask_are_no_edge(path):
+    sides = np.cumprod(np.where(np.random.default_rng(1).random(4000) < 0.9, 1, -1))
+    write(path, "close", list(enumerate(100 + 0.05 * sides)))
+    account, _ = trade(open_feed(path), lambda obs: -sides[obs.tick])
+    assert account.summary()["gross_pnl"] > 0 > account.summary()["pnl"]
+
+
+@pytest.mark.parametrize(
+    ("header", "price", "size", "value"),
+    [
+        ("close,volume", 0.00003, 40_000, 1),  # a bar of 1.2 bitcoin
+        ("price,size", 0.00003, 100, 0.1),  # a hundred such trades are 0.3 bitcoin
+        ("close,volume", 0.00003, 4e9, 10_000),  # a cheap coin, in dollars
+        ("close,volume", 0.00003, 0, 10_000),
+        ("price,size", 40_000, 0.00001, 10_000),  # dust in a market in dollars
+    ],
+)
+def test_the_default_position_is_one_that_the_market_can_bear(path, header, price, size, value):
+    write(path, header, [(0, price, size), (60, price, 1e12), (120, price, 1)])
+    assert open_feed(path).terms.capital == pytest.approx(value)
+    block = open_feed("liquidation", file=str(path))
+    assert block.terms.capital == pytest.approx(value)
+
+
 def test_daily_noise_is_not_taken_for_a_spread():
     quotes = whole("sp500").quotes
     assert np.median(quotes["half_spread"] / quotes["mid"]) == pytest.approx(0.5e-4)

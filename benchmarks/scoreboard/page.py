@@ -9,7 +9,7 @@ from typing import Any
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-from tickdesk.agents.catalogue import LEARNERS
+from tickdesk.agents.built_in import LEARNERS
 from tickdesk.simulator.feed import Feed
 from tickdesk.simulator.settings import load_settings
 

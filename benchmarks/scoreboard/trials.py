@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tickdesk.agents.catalogue import LEARNERS, parse_agent
+from tickdesk.agents.built_in import LEARNERS
+from tickdesk.agents.catalogue import parse_agent
 from tickdesk.agents.trader import Trader
 from tickdesk.research.scoring import Scorer
 from tickdesk.research.training import lessons_of, train

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tickdesk.agents.catalogue import LEARNERS
+from tickdesk.agents.built_in import LEARNERS
 from tickdesk.agents.seat import DESK_AGENTS
 
 from .processes import TICKDESK, TrialError, run

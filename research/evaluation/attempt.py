@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from ...agents.catalogue import BUILT_IN, AgentSpec
+from ...agents.built_in import BUILT_IN
+from ...agents.catalogue import AgentSpec
 from ...agents.trader import Trader
 from ...simulator.account import Account, Limits
 from ...simulator.compiled import Records
 from ...simulator.errors import InputError
-from ...simulator.feed import Feed, Stream, random_stream
+from ...simulator.feed import Feed, Stream
 from ...simulator.ledger import OUTCOME
 from ...simulator.plugins import forget
 from ...simulator.settings import Settings
+from ...simulator.streams import random_stream
 from ...simulator.tape import FILL_QUOTE, Tape, Tick, join
 from ...simulator.terms import Terms
 from ...simulator.venue import Venue
@@ -25,7 +27,7 @@ from ..scoring import MARKETS, TICKS, Scorer
 from ..training import Training, train
 from .plan import FEWEST_TICKS, Plan
 from .policy_map import map_policy
-from .track import Recorder, Track
+from .track import Track, Tracker
 
 # A user's agent keeps the number of instruments that it was built for, and plays longer instead.
 OWN_SCORING_STEPS = 160_000
@@ -55,7 +57,7 @@ def attempt(spec: AgentSpec, settings: Settings, plan: Plan, seed: int) -> Attem
     seeded = settings.changed({"seed": seed})
     feed = Feed(seeded, plan.stream)
     terms = feed.terms
-    recorder = Recorder(terms, plan.ticks)
+    tracker = Tracker(terms, plan.ticks)
     trader = _fresh_trader(spec, terms, seeded)
     learns, random_state = trader.learning, str(trader.rng.bit_generator.state)
     trainings: list[Training] = []
@@ -74,7 +76,7 @@ def attempt(spec: AgentSpec, settings: Settings, plan: Plan, seed: int) -> Attem
         outcomes = np.empty((len(tape) - 1, len(terms.instruments)), OUTCOME)
         for row, settled in enumerate(play(venue, [trader], ticks)):
             outcomes[row] = settled[spec.name]
-        recorder.add(tape, outcomes)
+        tracker.add(tape, outcomes)
         number += len(outcomes)
     if venue is None or number < plan.bounds[-1]:
         raise InputError(f"{terms.market} ended after {number:,} ticks. Give no more --ticks.")
@@ -82,12 +84,12 @@ def attempt(spec: AgentSpec, settings: Settings, plan: Plan, seed: int) -> Attem
     account = venue.accounts[spec.name]
     halt_reason = account.standing.halt_reason
     if not terms.order_ticks:
-        recorder.add_closing(_close(account, venue.tick))
-    track = recorder.track()
+        tracker.add_closing(_close(account, venue.tick))
+    track = tracker.track()
     paid = sum(training.exploration_spent for training in trainings)
     track.figures["exploration_spent"] = paid + (track.figures["exploration_spent"] or 0.0)
     drew = random_state != str(trader.rng.bit_generator.state)
-    policy = map_policy(terms, recorder.decisions(), trader.agent)
+    policy = map_policy(terms, tracker.decisions(), trader.agent)
     if terms.synthetic and (scorer := scorer_for(spec, settings, plan.stream)):
         score = scorer.score(trader)
         track.figures["reward_per_tick"] = score.reward_per_tick

@@ -10,36 +10,36 @@ from ...simulator.errors import InputError
 from ...simulator.feed import TAPE_SIZE
 from ...simulator.ledger import OUTCOME
 from ...simulator.runs.journal import Journal
-from ...simulator.runs.replay import Replay
-from ...simulator.tape import Tape
+from ...simulator.runs.playback import Playback
+from ...simulator.tape import Tape, stack
 from .attempt import Attempt
 from .findings import Findings, describe
 from .policy_map import map_policy
-from .track import Recorder
+from .track import Tracker
 
 
 def findings_of_run(run: Path) -> Findings:
     with Journal(run) as journal:
         journal.hold_still()
         terms, settings, names = journal.terms, journal.settings, journal.accounts
-        replay = Replay(journal)
+        replay = Playback(journal)
         first = replay.venue.tick.number
         ticks = journal.last_tick - first
         if not ticks or not names:
             raise InputError(f"Nothing has been traded in {run} yet, so there is nothing to show.")
-        recorders = {name: Recorder(terms, ticks, first) for name in names}
+        trackers = {name: Tracker(terms, ticks, first) for name in names}
         for tape, outcomes in _stretches(replay, names):
-            for name, recorder in recorders.items():
-                recorder.add(tape, outcomes[name])
+            for name, tracker in trackers.items():
+                tracker.add(tape, outcomes[name])
     accounts = {}
-    for name, recorder in recorders.items():
+    for name, tracker in trackers.items():
         account = replay.venue.accounts.get(name)
         accounts[name] = [
             Attempt(
-                recorder.track(),
+                tracker.track(),
                 settings.seed,
                 halt_reason=account.standing.halt_reason if account else None,
-                policy=map_policy(terms, recorder.decisions()),
+                policy=map_policy(terms, tracker.decisions()),
             )
         ]
     notices = [terms.describe()]
@@ -48,7 +48,7 @@ def findings_of_run(run: Path) -> Findings:
     return describe(terms, settings.evaluation.level, accounts, {}) | {"notices": notices}
 
 
-def _stretches(replay: Replay, names: list[str]) -> Iterator[tuple[Tape, dict[str, Records]]]:
+def _stretches(replay: Playback, names: list[str]) -> Iterator[tuple[Tape, dict[str, Records]]]:
     """An account that joined late has outcomes of zero until then."""
     rounds, count = iter(replay), len(replay.venue.terms.instruments)
     size = max(1, TAPE_SIZE // count)
@@ -61,6 +61,4 @@ def _stretches(replay: Replay, names: list[str]) -> Iterator[tuple[Tape, dict[st
                 outcomes[name][row] = outcome
         if len(ticks) == 1:
             return
-        _, *columns = zip(*ticks, strict=True)
-        tape = Tape(*map(np.array, columns))
-        yield tape, {name: rows[: len(ticks) - 1] for name, rows in outcomes.items()}
+        yield stack(ticks), {name: rows[: len(ticks) - 1] for name, rows in outcomes.items()}

@@ -8,9 +8,9 @@ import numpy as np
 from ...agents.contract import Agent
 from ...agents.pilot import AgentError
 from ...simulator.compiled import Floats
-from ...simulator.feed import random_stream
 from ...simulator.observation import fill_rows
 from ...simulator.plugins import describe_failure
+from ...simulator.streams import random_stream
 from ...simulator.terms import Terms
 from .track import Decisions
 

@@ -50,7 +50,7 @@ class Decisions:
     target: Floats
 
 
-class Recorder:
+class Tracker:
     def __init__(self, terms: Terms, ticks: int, first_tick: int = 0) -> None:
         count, order = len(terms.instruments), terms.order_ticks or 1
         most = min(MOST_PERIODS, MOST_CELLS // count)

@@ -8,12 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...agents.catalogue import AgentSpec
-from ...simulator.markets import MARKETS
-from ...simulator.plugins import is_class_reference
+from ...simulator.markets.paths import absolute, with_paths
+from ...simulator.plugins import is_class_reference, split_reference
 from ...simulator.runs.folder import JOURNAL_FILE, has_journal
 from ...simulator.settings import Settings
-
-PATH_KEYS = ("name", "file", "files")
 
 
 class Cargo:
@@ -30,9 +28,7 @@ class Cargo:
         return replace(spec, kind=kind, checkpoint=checkpoint)
 
     def settings(self, settings: Settings) -> Settings:
-        market = settings.market.model_dump()
-        paths = {f"market.{key}": self._paths(market[key]) for key in PATH_KEYS if market.get(key)}
-        return settings.changed(paths)
+        return with_paths(settings, self._place)
 
     def size(self) -> int:
         return sum(file.stat().st_size for file in self.files)
@@ -52,33 +48,22 @@ class Cargo:
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
 
-    def _paths(self, value: str | list[str]) -> str | list[str]:
-        if isinstance(value, list):
-            return [self._place(one) for one in value]
-        if value in MARKETS:
-            return value
-        parts = [part.strip() for part in value.split(",")]
-        several = not os.path.exists(value) and all(map(os.path.exists, parts))
-        return ",".join(map(self._place, parts if several else [value]))
-
     def _place(self, name: str) -> str:
-        if name in MARKETS:
-            return name
-        name = os.path.abspath(os.path.expanduser(name))
+        name = absolute(name)
         if name not in self._found:
             self._found.add(name)
             self.files.update(_files_behind(name))
         return self._rename(name)
 
-    def _rename(self, absolute: str) -> str:
-        return os.path.join("files", *Path(absolute).parts[1:]) if self.shipped else absolute
+    def _rename(self, path: str) -> str:
+        return os.path.join("files", *Path(path).parts[1:]) if self.shipped else path
 
 
 def _files_behind(name: str) -> list[Path]:
     from ...simulator.files.sources import find_sources
 
     if is_class_reference(name):
-        return _code_files(Path(name if name.endswith(".py") else name.rpartition(":")[0]))
+        return _code_files(split_reference(name)[0])
     if os.path.isfile(name):
         return [Path(name)]
     if has_journal(Path(name)):

@@ -11,8 +11,8 @@ import numpy as np
 
 from ...agents.catalogue import AgentSpec
 from ...simulator.errors import InputError
-from ...simulator.feed import random_stream
 from ...simulator.settings import Settings, parse_value
+from ...simulator.streams import random_stream
 
 MOST_TRIALS = 10_000
 NUMBER = r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"

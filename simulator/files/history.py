@@ -1,53 +1,19 @@
-"""What goes into the reader and what comes out."""
+"""What comes out of the reader."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import InputError
-
 Floats = NDArray[np.float64]
 Times = NDArray[np.int64]  # nanoseconds since 1970, UTC
 
-CHOICES = {
-    "date_order": ("day-first", "month-first"),
-    "decimal": ("point", "comma"),
-    "time_unit": ("days", "s", "ms", "us", "ns"),
-}
-
 
 def option(name: str, value: str) -> str:
-    """Spell a reading option both as `inspect` and as the other commands take it."""
-    if name == "columns":
-        return f"--column {value} (in a run, --set market.columns.{value})"
-    return f"--{name.replace('_', '-')} {value} (in a run, --set market.{name}={value})"
-
-
-@dataclass(frozen=True, kw_only=True)
-class ReadOptions:
-    """Settles what a file cannot say for itself. Most files need none of it."""
-
-    timezone: str | None = None  # of times written without a zone; UTC if unset
-    date_order: str | None = None
-    decimal: str | None = None
-    time_unit: str | None = None  # of times written as plain numbers
-    columns: Mapping[str, str] = field(default_factory=dict)  # role -> name, or number from 1
-    features: Sequence[str] = ()
-    symbols: Sequence[str] = ()
-    size_scale: float | None = None  # units in a size of 1, where sizes count lots
-
-    def __post_init__(self) -> None:
-        if self.size_scale is not None and not 0 < self.size_scale <= 1e12:
-            raise InputError(f"{self.size_scale} is no size scale. Give the units in a size of 1.")
-        for name, choices in CHOICES.items():
-            if (value := getattr(self, name)) not in (None, *choices):
-                raise InputError(
-                    f"{value!r} is not a {name.replace('_', ' ')} setting. "
-                    f"Choose from {', '.join(choices)}."
-                )
+    """Spell the setting that a message recommends."""
+    return f"--set market.{name}{'.' if name == 'columns' else '='}{value}"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from ..errors import InputError
+from ..settings.files import FileSettings
 from . import columns as known
 from .columns import PRICES, ROLES, SIZES, Layout, Roles, Sample, filled, has_price, mostly
-from .history import ReadOptions, option
+from .history import option
 from .numbers import decimal_mark, number
 from .time_columns import TimeForm, choose_time
 from .times import date_in
@@ -41,13 +42,13 @@ def plan_columns(
     header: list[str],
     sample: Sample,
     file_name: str,
-    options: ReadOptions,
+    options: FileSettings,
     separator: str = ",",
     labels: Sequence[list[str]] = (),
 ) -> Plan:
     """Plan a table. `labels` are the other lines above the data, which may name instruments."""
     header = [] if known.is_numbering(header) else header
-    asked = dict(options.columns)
+    asked = {role.strip().lower(): name for role, name in options.columns.items()}
     # close=AAPL,MSFT names one column of closes for each instrument.
     several = str(asked.get("close", "")).split(",") if asked.get("close") not in header else []
     if several[1:]:
@@ -102,7 +103,7 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def _by_layout(
-    sample: Sample, file_name: str, options: ReadOptions, separator: str, chosen: Roles
+    sample: Sample, file_name: str, options: FileSettings, separator: str, chosen: Roles
 ) -> Plan:
     cells = (cell for column in sample[1:12] for cell in column[:50])
     decimal = options.decimal or decimal_mark(cells, separator)
@@ -142,7 +143,7 @@ def _by_name(header: list[str], sample: Sample, chosen: Roles, labels: Sequence[
         raise InputError(
             f"no price is recognised among the columns {_listed(header)}. Name it with "
             f"{option('columns', 'close=NAME')}, or likewise price, or bid and ask. "
-            "For several instruments, list their closes: close=A,B."
+            "For several instruments, list their closes: A,B."
         )
     if known.is_order_log(header) and "bid" not in roles and not has_price(given):
         raise InputError(

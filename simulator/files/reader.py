@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
+from ..settings.files import FileSettings
 from .clean import Columns, clean, time_order
 from .columns import PRICES, SIZES
-from .history import History, ReadOptions, Times, describe_counts, iso_time, option
+from .history import History, Times, describe_counts, iso_time, option
 from .sources import Allowance, Source, find_sources
 from .table import NO_TIME, Table, read_table
 from .times import check_zone
@@ -35,10 +36,10 @@ class _Piece:
 
 
 def read_history(
-    paths: str | Path | Sequence[str | Path], options: ReadOptions | None = None
+    paths: str | Path | Sequence[str | Path], options: FileSettings | None = None
 ) -> History:
     """Read files, folders, zips or glob patterns. Raises `InputError` on anything unusable."""
-    options = options or ReadOptions()
+    options = options or FileSettings()
     if options.timezone is not None:
         check_zone(options.timezone)
     given = [paths] if isinstance(paths, str | Path) else list(paths)
@@ -107,7 +108,7 @@ def read_history(
 
 
 def _tables(
-    sources: list[Source], options: ReadOptions, allowance: Allowance, seen: set[Source]
+    sources: list[Source], options: FileSettings, allowance: Allowance, seen: set[Source]
 ) -> Iterator[Table]:
     for source in sources:
         if source in seen:

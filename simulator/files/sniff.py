@@ -4,9 +4,9 @@ import csv
 import re
 
 from ..errors import InputError
+from ..settings.files import FileSettings
 from . import columns as known
 from .columns import filled
-from .history import ReadOptions
 from .numbers import number
 from .plan import Plan, plan_columns
 from .times import match_stamp
@@ -22,7 +22,7 @@ def one_line_a_row(text: str) -> str:
     return re.sub(quoted, lambda cell: cell[0].replace("\n", " "), text) if '"' in text else text
 
 
-def plan_text(text: str, file_name: str, options: ReadOptions) -> Plan:
+def plan_text(text: str, file_name: str, options: FileSettings) -> Plan:
     lines = text.split("\n", SAMPLE_LINES)[:SAMPLE_LINES]
     if not text.strip():
         raise InputError("the file is empty. Export it again.")

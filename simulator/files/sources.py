@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
+from charset_normalizer import from_bytes
+
 from ..errors import InputError
 
 MAX_BYTES = 8 * 10**9  # of all files together, unpacked
@@ -100,10 +102,6 @@ class Source:
 
     def _encoding(self) -> str:
         head = self.head()
-        if head.isascii() and b"\0" not in head:
-            return "utf-8"  # spares the usual file the detector's import
-        from charset_normalizer import from_bytes
-
         if len(head) == HEAD:  # the cut may have split a character
             head = (
                 head[: head.rfind(b"\n") // 4 * 4] if b"\0" in head else head.rpartition(b"\n")[0]

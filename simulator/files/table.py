@@ -12,9 +12,10 @@ import numpy as np
 import polars as pl
 
 from ..errors import InputError
+from ..settings.files import FileSettings
 from . import times
 from .columns import SIZES
-from .history import Floats, ReadOptions, Times, option
+from .history import Floats, Times, option
 from .numbers import EMPTY, decimal_mark, parse_numbers
 from .plan import Plan, plan_columns
 from .sniff import SAMPLE_LINES, one_line_a_row, plan_text
@@ -40,7 +41,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
 
 
-def read_table(source: Source, options: ReadOptions, allowance: Allowance) -> Table:
+def read_table(source: Source, options: FileSettings, allowance: Allowance) -> Table:
     try:
         if source.head().startswith(b"PAR1"):
             plan, frames = _parquet(source, options, allowance)
@@ -106,7 +107,7 @@ def _text_frames(plan: Plan, blocks: Iterator[str]) -> Iterator[pl.DataFrame]:
 
 
 def _parquet(
-    source: Source, options: ReadOptions, allowance: Allowance
+    source: Source, options: FileSettings, allowance: Allowance
 ) -> tuple[Plan, Iterator[pl.DataFrame]]:
     with source.open() as stream:
         if isinstance(stream, io.BufferedReader):
@@ -148,7 +149,7 @@ def _plain_type(column: pl.Expr, kind: pl.DataType) -> pl.Expr:
 class _Builder:
     """Turns frames of cells into arrays, keeping count of what could not be read."""
 
-    def __init__(self, plan: Plan, options: ReadOptions) -> None:
+    def __init__(self, plan: Plan, options: FileSettings) -> None:
         self.plan, self.options = plan, options
         self.readings: list[list[Times]] = []
         self.values: dict[int, list[Floats]] = {index: [] for index in _numeric(plan)}
@@ -287,7 +288,7 @@ class _Builder:
         self.text_lines += int((~keep & ~blank).sum())
         unreadable = timeless & keep & ~blank
         if unreadable.any() and self.options.timezone:  # a repeated hour is well written
-            wall = _Builder(self.plan, ReadOptions(date_order=self.options.date_order))
+            wall = _Builder(self.plan, FileSettings(date_order=self.options.date_order))
             unreadable &= wall._times(frame, cells)[0].is_null().to_numpy()
         self._count(self.plan.keys.get("time", -1), text, unreadable)
         return keep

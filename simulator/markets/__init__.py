@@ -1,14 +1,15 @@
-"""Finds a market by name, data file, run folder or `file.py:Class`."""
+"""Finds a market by name, data file, run folder or `file.py:Class`. To add one, add its line."""
 
 import os
+from typing import TYPE_CHECKING
 
 from ..errors import InputError
 from ..lazy import import_named
 from ..plugins import is_class_reference, load_class
 from ..runs.folder import JOURNAL_FILE
-from .base import Conventions, Market
 
-__all__ = ["MARKETS", "Conventions", "Market", "find_market"]
+if TYPE_CHECKING:
+    from .base import Market
 
 # Modules are named, not imported, so that a process loads only the market that it uses.
 MARKETS = {
@@ -22,14 +23,14 @@ MARKETS = {
 }
 
 
-def find_market(name: str) -> type[Market]:
+def find_market(name: str) -> type["Market"]:
     if name in MARKETS:
         place = MARKETS[name]
     elif is_class_reference(name):
-        return load_class(name, Market)
+        return load_class(name, import_named(".base:Market", __package__))
     elif os.path.exists(os.path.join(name, JOURNAL_FILE)):
-        place = "..runs.market:RecordedRun"
-    elif os.path.exists(name) or any(mark in name for mark in "./*"):
+        place = ".recorded_run:RecordedRun"
+    elif is_path(name):
         place = ".replay:Replay"
     else:
         raise InputError(
@@ -37,3 +38,8 @@ def find_market(name: str) -> type[Market]:
             f"Give a data file, a run, file.py:Class, or one of: {', '.join(MARKETS)}."
         )
     return import_named(place, __package__)
+
+
+def is_path(name: str) -> bool:
+    """Whether a market's name is meant as a file, a folder or a pattern."""
+    return name not in MARKETS and (os.path.exists(name) or any(mark in name for mark in "./*"))

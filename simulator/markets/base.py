@@ -24,17 +24,20 @@ Policy = Callable[[Observation], Floats]
 
 @dataclass(frozen=True, kw_only=True)
 class Conventions:
-    """A market's defaults. None scales the figure to the first price, as suits a real market."""
+    """A market's defaults. None scales the figure to the first price, as suits a real market.
 
-    max_position: float | None = None
+    A list has a figure for each instrument.
+    """
+
+    max_position: float | list[float] | None = None
     lot_size: float = 0.0
     max_order: float | None = None
     order_ticks: int | None = None
     menu: Sequence[float] = (-1.0, -0.5, 0.0, 0.5, 1.0)
     aversion: float | None = None
     fee_bps: float = 0.5
-    permanent: float | None = None
-    transient: float | None = None
+    permanent: float | list[float] | None = None
+    transient: float | list[float] | None = None
     decay: float = 0.5
     varying_costs: bool = True
     loss_limit: bool = True

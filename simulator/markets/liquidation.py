@@ -51,15 +51,19 @@ class Liquidation(Market):
         p = self.parameters
         self._tick = 0
         self._source: Market | None = None
-        order = {"max_position": p.shares, "order_ticks": p.trades, "menu": MENU}
+        order = {"order_ticks": p.trades, "menu": MENU, "loss_limit": False}
+        if self.settings.risk.max_position and p.shares:
+            raise InputError("market.shares and risk.max_position both size the block. Set one.")
         if p.file:
-            kind = find_market(p.file)
+            kind, block = find_market(p.file), p.shares or self.settings.risk.max_position
             self._source = source = kind(
-                self.settings.changed({"market.name": p.file}),
+                self.settings.changed({"market.name": p.file, "risk.max_position": block}),
                 validate(kind.Parameters, p.model_extra, "market."),
                 self.rng,
             )
-            self.conventions = replace(source.conventions, **order, loss_limit=False)
+            self.conventions = replace(
+                source.conventions, **order, max_position=block or source.conventions.max_position
+            )
             self.instruments, self.notices = source.instruments, source.notices
             self.features = (*source.features, "time_left")
             self.synthetic, self.length = source.synthetic, source.length
@@ -67,14 +71,12 @@ class Liquidation(Market):
         self._price = price = validate(BlockPriceParameters, p.model_extra, "market.")
         self._mid = np.full(self.count, price.price)
         self.conventions = Conventions(
-            **order | {"max_position": p.shares or BLOCK_SHARES},
+            **order,
             **price.model_dump(include={"aversion", "permanent", "transient", "decay"}),
             fee_bps=0.0,
             varying_costs=False,
-            loss_limit=False,
+            max_position=p.shares or BLOCK_SHARES,
         )
-        if self.settings.risk.max_position and p.shares:
-            raise InputError("market.shares and risk.max_position both size the block. Set one.")
 
     def advance(self, ticks: int) -> Tape | None:
         tape = self._source.advance(ticks) if self._source else self._random_walk(ticks)

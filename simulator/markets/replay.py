@@ -4,23 +4,22 @@ import os
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BeforeValidator, ConfigDict, Field
 
 from ..compiled import Floats
 from ..errors import InputError
 from ..features import FEATURES, FeatureEstimator
-from ..files import History, ReadOptions, read_history
+from ..files import History, read_history
 from ..files.history import iso_time
 from ..files.sources import find_sources
-from ..settings import Section
+from ..settings.files import FileSettings
 from ..tape import FILL_QUOTE, Tape
 from ..terms import COST_FEATURES
-from .base import POSITION_VALUE, Market
+from .base import POSITION_VALUE, Conventions, Market
+from .paths import split_paths
 from .replay_clock import NEVER, Series, decision_times, parse_interval
-from .replay_costs import estimate_half_spreads, running_volume
+from .replay_costs import estimate_half_spreads, position_value, running_volume
 
 DEFAULT_INTERVAL = "1s"
 FILLS = dict.fromkeys(("quotes", "book"), "the quote {:g} ms later") | {
@@ -31,36 +30,6 @@ POSITIONS_IN_VOLUME = 100
 BUILT_AT_ONCE = 2**19  # instrument-ticks
 TAKEN_NAMES = (*FEATURES, *COST_FEATURES, "position", "impact")
 LARGEST_FEATURE = 1e18
-
-
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [n.strip() for n in str(value).split(",")]
-
-
-def _as_moment(value: Any) -> Any:
-    return value if value is None else datetime.fromisoformat(str(value))
-
-
-Names = Annotated[list[str], BeforeValidator(_as_list)]
-Moment = Annotated[datetime | None, BeforeValidator(_as_moment)]
-
-
-class ReplayParameters(Section):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    interval: str | None = Field(None, description="Between decisions: 1s, or `tick` on bars")
-    latency_ms: float = Field(10.0, ge=0, le=86_400_000, description="From decision to fill")
-    start: Moment = Field(None, description="No decision before this time")
-    end: Moment = Field(None, description="No tick at or after this time")
-    files: Names = Field([], description="More files, for more instruments")
-    symbols: Names = Field([], description="The instruments to keep")
-    features: Names = Field([], description="Numeric columns to show to agents")
-    columns: dict[str, str] = Field({}, description="A column's name or number, by role")
-    timezone: str | None = Field(None, description="Of times written without a zone")
-    date_order: str | None = Field(None, description="day-first or month-first")
-    decimal: str | None = Field(None, description="point or comma")
-    time_unit: str | None = Field(None, description="days, s, ms, us or ns")
-    size_scale: float | None = Field(None, gt=0, le=1e12, description="Units in a size of 1")
 
 
 @dataclass(frozen=True)
@@ -76,28 +45,39 @@ class _Recording:
 
 
 class Replay(Market):
-    Parameters = ReplayParameters
+    Parameters = FileSettings
     synthetic = False
 
     def start(self) -> None:
-        paths = (*_paths(self.settings.market.name), *self.parameters.files)
+        paths = (*split_paths(self.settings.market.name), *self.parameters.files)
         versions = tuple(_version(source.path) for path in paths for source in find_sources(path))
         choices = self.parameters.model_dump_json()
         self._recording = recording = _record(paths, choices, versions)
-        self.history = recording.history
         self.instruments = [one.rows.name for one in recording.series]
         self.count, self.length = len(self.instruments), len(recording.times)
         self.notices += recording.notices
         extras = recording.series[0].rows.features
         self.features = (*FEATURES, *(f"file_{n}" if n in TAKEN_NAMES else n for n in extras))
 
-        first = recording.times[:1]
-        prices = np.concatenate([one.rows.price[one.latest(first)] for one in recording.series])
-        sizes = np.ones(self.count) * (self.settings.risk.max_position or POSITION_VALUE / prices)
+        sizes = np.full(self.count, self.settings.risk.max_position or self._default_sizes())
         self._volume = (POSITIONS_IN_VOLUME * sizes, np.zeros(self.count))
         self._estimator = FeatureEstimator(self.count)
         self._built = 0
         self._ready: Tape | None = None
+
+    def _default_sizes(self) -> list[float]:
+        sizes, recording = [], self._recording
+        for series in recording.series:
+            (first,) = series.latest(recording.times[:1])
+            value = position_value(series.kind, series.rows, first)
+            sizes.append(float(value / series.rows.price[first]))
+            if value != POSITION_VALUE:
+                self.notices.append(
+                    f"{series.rows.name} trades far less than {POSITION_VALUE:,.0f} of its "
+                    f"currency at a time, so its largest position is worth {value:g}."
+                )
+        self.conventions = Conventions(max_position=sizes)
+        return sizes
 
     def advance(self, ticks: int) -> Tape | None:
         if not self._ready:
@@ -145,12 +125,6 @@ class Replay(Market):
         )
 
 
-def _paths(name: str) -> list[str]:
-    """Split `a.csv,b.csv`, unless that is itself a file's name."""
-    parts = [part.strip() for part in name.split(",")]
-    return parts if not os.path.exists(name) and all(map(os.path.exists, parts)) else [name]
-
-
 def _version(path: os.PathLike[str]) -> tuple[int, ...]:
     status = os.stat(path)
     return status.st_ino, status.st_size, status.st_mtime_ns
@@ -166,10 +140,9 @@ def _nanoseconds(moment: datetime | None, unset: int) -> int:
 # Training and evaluation open the same market many times. `versions` renews a changed file.
 @lru_cache(maxsize=1)
 def _record(paths: tuple[str, ...], choices: str, versions: object) -> _Recording:
-    given = ReplayParameters.model_validate_json(choices)
+    given = FileSettings.model_validate_json(choices)
     parse_interval(given.interval or DEFAULT_INTERVAL)  # refused before a long read
-    options = given.model_dump(include=set(ReadOptions.__dataclass_fields__))
-    history = read_history(paths, ReadOptions(**options))
+    history = read_history(paths, given)
     notices = list(history.notes)
     if dropped := history.describe_dropped():
         notices.append(f"Dropped from {history.rows:,} rows: {dropped}.")

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from .journal import FILL_FIELDS, Journal
+from .playback import Playback, same_figure
 from .recorder import SNAPSHOT_TICKS, fill_rows
-from .replay import Replay, same_figure
 
 
 class DifferenceError(Exception):
@@ -39,7 +39,7 @@ def audit(run: Path, show: Callable[[float], None] = lambda share_done: None) ->
     return {"ok": difference is None, "difference": difference, **checked}
 
 
-class Audit(Replay):
+class Audit(Playback):
     def __init__(self, journal: Journal) -> None:
         super().__init__(journal)
         self.journal = journal

@@ -7,8 +7,8 @@ from typing import Any
 from ..errors import InputError
 from .folder import WRITER_LOCK, RunInUseError, has_journal, hold, is_running, read_processes
 from .journal import Journal
+from .playback import recover
 from .recorder import Recorder
-from .replay import recover
 
 ANSWER_SECONDS = 15.0
 

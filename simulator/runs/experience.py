@@ -7,7 +7,7 @@ from ..compiled import Records
 from ..observation import Observation
 from ..terms import Terms
 from .journal import Journal
-from .replay import Replay
+from .playback import Playback
 
 
 def read_terms(run: Path) -> Terms:
@@ -31,6 +31,6 @@ def observations(
     journal: Journal, name: str, start: int = 0
 ) -> Iterator[tuple[Observation, Records | None]]:
     """Yield what one account saw from `start` on, each with the outcome of the tick before."""
-    for venue, outcomes in Replay(journal, start - 1).rounds(start):
+    for venue, outcomes in Playback(journal, start - 1).rounds(start):
         if name in venue.accounts:
             yield venue.accounts[name].observe(venue.tick), outcomes.get(name)

@@ -16,7 +16,7 @@ from ..terms import Terms
 from ..venue import Venue
 from .journal import FILL_FIELDS, Journal, checksum
 from .packing import pack_entries, pack_tick
-from .replay import recover
+from .playback import recover
 
 SNAPSHOT_TICKS = 1_000
 ADD_TICK = "INSERT INTO ticks VALUES (?, ?, ?, ?)"

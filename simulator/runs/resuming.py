@@ -1,13 +1,12 @@
 """Settles the settings of a run that is new, or that is being resumed."""
 
-import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..markets import MARKETS
-from ..settings import Settings, load_settings
+from ..markets.paths import absolute, with_paths
+from ..settings import Settings, by_dotted_key, load_settings
 from .folder import JOURNAL_FILE, checkpoint_path, has_journal
 from .journal import Journal
 
@@ -42,7 +41,7 @@ def agreed(earlier: Settings, choices: Mapping[str, Any], owner: str) -> Setting
     asked = anchored(earlier.changed(choices))
     if sorted(asked.agents) == sorted(earlier.agents):
         asked = asked.changed({"agents": earlier.agents})
-    theirs, ours = _by_key(earlier), _by_key(asked)
+    theirs, ours = (by_dotted_key(one.model_dump(mode="json")) for one in (earlier, asked))
     for key in sorted(theirs.keys() | ours.keys()):
         if key.partition(".")[0] not in FREE and theirs.get(key) != ours.get(key):
             was = "unset" if theirs.get(key) is None else f"= {theirs[key]!r}"
@@ -55,20 +54,4 @@ def agreed(earlier: Settings, choices: Mapping[str, Any], owner: str) -> Setting
 
 def anchored(settings: Settings) -> Settings:
     """Make the market's paths mean the same from any folder."""
-    paths = {"name": settings.market.name, "file": settings.market.parameters.get("file")}
-    return settings.changed(
-        {
-            f"market.{key}": os.path.abspath(path)
-            for key, path in paths.items()
-            if isinstance(path, str) and path not in MARKETS
-            if os.path.exists(path) or any(mark in path for mark in "./*")
-        }
-    )
-
-
-def _by_key(settings: Settings) -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    for name, value in settings.model_dump(mode="json").items():
-        inner = isinstance(value, dict)
-        values |= {f"{name}.{key}": value[key] for key in value} if inner else {name: value}
-    return values
+    return with_paths(settings, absolute)

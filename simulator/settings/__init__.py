@@ -14,7 +14,7 @@ from .learning import ExplorationSettings, LearningSettings, RehearsalSettings
 from .section import Section, validate
 from .trading import CostSettings, MarketSettings, RiskSettings
 
-__all__ = ["Section", "Settings", "load_settings", "read_choices", "validate"]
+__all__ = ["Section", "Settings", "by_dotted_key", "load_settings", "read_choices", "validate"]
 
 LARGEST_FILE_BYTES = 1 << 20
 
@@ -53,7 +53,7 @@ def load_settings(choices: Mapping[str, Any] | None = None) -> Settings:
 
 def read_choices(config: Path | None = None, pairs: Iterable[str] = ()) -> dict[str, Any]:
     """Return what the user chose, by dotted key. Pairs win over the file."""
-    choices = _flatten(_read_toml(config)) if config else {}
+    choices = by_dotted_key(_read_toml(config)) if config else {}
     for pair in pairs:
         key, equals, text = pair.partition("=")
         if not equals or not key.strip():
@@ -81,7 +81,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not a TOML settings file in UTF-8: {error}.") from None
 
 
-def _flatten(values: dict[str, Any]) -> dict[str, Any]:
+def by_dotted_key(values: dict[str, Any]) -> dict[str, Any]:
     choices: dict[str, Any] = {}
     for name, value in values.items():
         inner = isinstance(value, dict)

@@ -3,11 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ..markets.base import Conventions, Market
-from ..tape import Tape
-from .journal import Journal
+from ..runs.journal import Journal
+from ..tape import Tape, stack
+from .base import Conventions, Market
 
 
 class RecordedRun(Market):
@@ -29,6 +27,4 @@ class RecordedRun(Market):
         if start == self._stop:
             return None
         with Journal(self._run) as journal:
-            recorded = [tick for tick, _ in journal.rows(start, self._next)]
-        _, *columns = zip(*recorded, strict=True)
-        return Tape(*(np.array(column) for column in columns))
+            return stack([tick for tick, _ in journal.rows(start, self._next)])

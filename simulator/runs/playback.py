@@ -11,7 +11,7 @@ from .journal import Journal
 from .packing import Entry, unpack_entries
 
 
-class Replay:
+class Playback:
     """Iterating yields each account's outcomes, tick by tick, as `venue` moves on to the end.
 
     It starts at the last snapshot up to `start`, or at the oldest. `entries` is what the journal
@@ -72,7 +72,7 @@ class Replay:
 
 def recover(journal: Journal) -> Venue:
     """Return the venue as it stands at the journal's end."""
-    replay = Replay(journal, journal.last_tick)
+    replay = Playback(journal, journal.last_tick)
     venue = replay.venue
     for _ in replay:
         for name, (_, pnl, _) in replay.entries.items():

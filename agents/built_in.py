@@ -1,0 +1,25 @@
+"""The learners and baselines, by name. To add one, add its line here."""
+
+# Modules are named, not imported, so that only a process with a neural learner loads torch.
+LEARNERS = {
+    "q-learning": ".learners.tabular:QLearning",
+    "sarsa": ".learners.tabular:Sarsa",
+    "dqn": ".learners.dqn:DQN",
+    "reinforce": ".learners.reinforce:Reinforce",
+    "a2c": ".learners.a2c:A2C",
+    "a3c": ".learners.a3c:A3C",
+    "ppo": ".learners.ppo:PPO",
+    "ddpg": ".learners.ddpg:DDPG",
+    "sac": ".learners.sac:SAC",
+    "cql": ".learners.cql:CQL",
+}
+BASELINES = {
+    "flat": ".baselines:Flat",
+    "buy-and-hold": ".baselines:BuyAndHold",
+    "momentum": ".baselines:Momentum",
+    "mean-reversion": ".baselines:MeanReversion",
+    "random": ".baselines:Random",
+    "twap": ".baselines:Twap",
+    "optimal": ".baselines:Optimal",
+}
+BUILT_IN = LEARNERS | BASELINES

@@ -1,0 +1,50 @@
+"""Settings of a data file. Most files need none."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from .section import Section
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [n.strip() for n in str(value).split(",")]
+
+
+def _as_moment(value: Any) -> Any:
+    return value if value is None else datetime.fromisoformat(str(value))
+
+
+Names = Annotated[list[str], BeforeValidator(_as_list)]
+Moment = Annotated[datetime | None, BeforeValidator(_as_moment)]
+
+
+class FileSettings(Section):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    interval: str | None = Field(
+        default=None, description="Between decisions: 1s, or `tick` on bars"
+    )
+    latency_ms: float = Field(
+        default=10.0, ge=0, le=86_400_000, description="From decision to fill"
+    )
+    start: Moment = Field(default=None, description="No decision before this time")
+    end: Moment = Field(default=None, description="No tick at or after this time")
+    files: Names = Field(default=[], description="More files, for more instruments")
+    symbols: Names = Field(default=[], description="The instruments to keep")
+    features: Names = Field(default=[], description="Numeric columns to show to agents")
+    columns: dict[str, str] = Field(default={}, description="A column's name or number, by role")
+    timezone: str | None = Field(default=None, description="Of times written without a zone")
+    date_order: Literal["day-first", "month-first"] | None = Field(
+        default=None, description="`day-first` or `month-first`"
+    )
+    decimal: Literal["point", "comma"] | None = Field(
+        default=None, description="`point` or `comma`"
+    )
+    time_unit: Literal["days", "s", "ms", "us", "ns"] | None = Field(
+        default=None, description="Of times that are plain numbers: `days`, `s`, `ms`, `us` or `ns`"
+    )
+    size_scale: float | None = Field(
+        default=None, gt=0, le=1e12, description="Units in a size of 1"
+    )
