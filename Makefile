@@ -48,10 +48,8 @@ scoreboard: install-dev ## Train every learner on every reference market, into d
 	$(PIP) --editable '.[dev]'
 	@touch $@
 
-# numba does not notice that a kernel which a cached one calls has changed, so start afresh.
 .venv/.compiled: .venv/.installed $(shell find $(CORE) -name '*.py')
 	@echo "Compiling the kernels, once."
-	@find $(CORE) -name '*.nb[ic]' -delete
 	@$(BIN)/tickdesk backtest --ticks 20 --set rehearsal.steps=40000 >/dev/null
 	@touch $@
 

@@ -100,6 +100,14 @@ def read_checkpoint(path: Path) -> Checkpoint:
         ) from None
 
 
+def is_checkpoint(path: Path) -> bool:
+    try:
+        read_checkpoint(path)
+    except InputError:
+        return False
+    return True
+
+
 def _pack(value: Any, arrays: dict[str, Any]) -> Any:
     """Return JSON in which every object is a tag that says what it stands for."""
     if value is None or isinstance(value, bool | int | float | str):

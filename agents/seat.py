@@ -17,7 +17,6 @@ from .catalogue import AgentSpec
 from .pilot import AgentError
 from .trader import Trader
 
-DESK_AGENTS = ("q-learning", "dqn", "ppo", "sac", "buy-and-hold", "momentum")
 # Added to the checkpoint's zip, so that the state and the tick it dates from are one file.
 PLACE_MEMBER = "place.json"
 

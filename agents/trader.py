@@ -47,8 +47,9 @@ class Trader:
             if saved:
                 self.agent.load_state(saved.state)
         except Exception as error:
+            remedy = f" If its code has changed, delete {resume} to start afresh." * bool(resume)
             raise AgentError(
-                f"Agent {spec.name} cannot start: {describe_failure(error)}."
+                f"Agent {spec.name} cannot start: {describe_failure(error)}.{remedy}"
             ) from error
         if spec.checkpoint and not settings.learning.keep_learning:
             self.freeze()

@@ -4,8 +4,8 @@ import signal
 from contextlib import nullcontext
 
 from . import options
+from .accounts import print_accounts
 from .output import notice, progress
-from .runs import print_accounts, run_settings
 
 
 def backtest(
@@ -22,6 +22,7 @@ def backtest(
     """Run the desk in one process with no bus, at full speed."""
     from ..research.backtest import Backtest
     from ..simulator.runs.folder import DESK_LOCK, hold
+    from .trading import run_settings
 
     choices = options.choices_from(
         config, pairs, market=market, agents=agent, ticks=ticks, seed=seed, timezone=timezone

@@ -1,54 +1,11 @@
-"""`tickdesk up`, `replay`, `join` and `serve`."""
+"""`tickdesk up` and `replay`."""
 
-from enum import StrEnum
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from ..simulator.errors import InputError
 from . import options
-from .output import notice, print_json
-from .runs import print_accounts, run_settings
-
-Clock = Annotated[
-    str | None,
-    typer.Option("--clock", metavar="live|lockstep", help="Whether the market waits for agents."),
-]
-Broker = Annotated[
-    str | None,
-    typer.Option(
-        "--broker",
-        metavar="URL",
-        envvar="TICKDESK_BROKER",
-        help="mqtt[s]://USER:PASSWORD@HOST:PORT. The password may be in TICKDESK_PASSWORD.",
-    ),
-]
-Desk = Annotated[
-    str | None,
-    typer.Option(
-        "--desk", metavar="NAME", envvar="TICKDESK_DESK", help="Its name on a shared broker."
-    ),
-]
-Port = Annotated[
-    int | None, typer.Option("--port", min=0, max=65_535, help="The live page's port (8400).")
-]
-Speed = Annotated[
-    float | None, typer.Option("--speed", metavar="X", help="Run at X times real time.")
-]
-Bind = Annotated[str, typer.Option("--bind", metavar="ADDRESS", help="For metrics and the page.")]
-MetricsPort = Annotated[
-    int, typer.Option("--metrics-port", min=0, max=65_535, help="0 takes any free port.")
-]
-Advertise = Annotated[
-    str | None, typer.Option("--advertise", metavar="HOST", help="Where Prometheus finds it.")
-]
-
-
-class Service(StrEnum):
-    market = "market"
-    execution = "execution"
-    monitor = "monitor"
+from .accounts import print_accounts
 
 
 def up(
@@ -57,11 +14,11 @@ def up(
     ticks: options.Ticks = None,
     seed: options.Seed = None,
     run: options.Run = None,
-    clock: Clock = None,
-    speed: Speed = None,
-    broker: Broker = None,
-    desk: Desk = None,
-    port: Port = None,
+    clock: options.Clock = None,
+    speed: options.Speed = None,
+    broker: options.Broker = None,
+    desk: options.Desk = None,
+    port: options.Port = None,
     timezone: options.Timezone = None,
     config: options.Config = None,
     pairs: options.Set = None,
@@ -70,8 +27,17 @@ def up(
     """Run the desk: broker, market, execution, monitor and one process per agent."""
     from .launch import launch
 
-    flags = {"market": market, "agents": agent, "ticks": ticks, "seed": seed, "timezone": timezone}
-    choices = _with_clock(options.choices_from(config, pairs, **flags), clock, speed)
+    choices = options.choices_from(
+        config,
+        pairs,
+        market=market,
+        agents=agent,
+        ticks=ticks,
+        seed=seed,
+        timezone=timezone,
+        clock=clock,
+        speed=speed,
+    )
     print_accounts(launch(run, choices, broker, desk, port, grafana=True), as_json)
 
 
@@ -83,11 +49,11 @@ def replay(
     ticks: options.Ticks = None,
     seed: options.Seed = None,
     run: options.Run = None,
-    clock: Clock = None,
-    speed: Speed = None,
-    broker: Broker = None,
-    desk: Desk = None,
-    port: Port = None,
+    clock: options.Clock = None,
+    speed: options.Speed = None,
+    broker: options.Broker = None,
+    desk: options.Desk = None,
+    port: options.Port = None,
     timezone: options.Timezone = None,
     config: options.Config = None,
     pairs: options.Set = None,
@@ -96,140 +62,16 @@ def replay(
     """Run the desk on a file or an earlier run's ticks, in lockstep unless given a speed."""
     from .launch import launch
 
-    flags = {"market": file, "agents": agent, "ticks": ticks, "seed": seed, "timezone": timezone}
-    choices = _with_clock(options.choices_from(config, pairs, **flags), clock, speed)
+    choices = options.choices_from(
+        config,
+        pairs,
+        market=file,
+        agents=agent,
+        ticks=ticks,
+        seed=seed,
+        timezone=timezone,
+        clock=clock,
+        speed=speed,
+    )
     choices.setdefault("desk.clock", "lockstep")
     print_accounts(launch(run, choices, broker, desk, port, grafana=False), as_json)
-
-
-def join(
-    agent: Annotated[str, typer.Argument(metavar="AGENT", help=options.AGENT_HELP)],
-    run: Annotated[
-        Path | None,
-        typer.Option("--run", metavar="DIR", help="Default: the one running under ./runs."),
-    ] = None,
-    broker: Broker = None,
-    desk: Desk = None,
-    state: Annotated[
-        Path | None,
-        typer.Option("--state", metavar="DIR", help="With --broker: where checkpoints are kept."),
-    ] = None,
-    credentials: Annotated[
-        bool,
-        typer.Option("--credentials", help="Only print the login for an account named AGENT."),
-    ] = False,
-    bind: Bind = "127.0.0.1",
-    metrics_port: MetricsPort = 0,
-    advertise: Advertise = None,
-    as_json: options.Json = False,
-) -> None:
-    """Add an agent to a running desk. It may leave, and come back to its account."""
-    import uvloop
-
-    from ..agents.catalogue import parse_agent
-    from ..services import standalone
-    from ..services.bus import Scrape
-    from ..services.link import Credentials, Link
-    from ..services.process import set_up_log
-    from ..simulator.names import check_name
-    from ..simulator.runs.control import read_status
-
-    if credentials:
-        check_name(agent)
-        return print_json(Credentials.read(_running(run)).handout(agent))
-    spec, scrape = parse_agent(agent), Scrape(bind, metrics_port, advertise)
-    set_up_log(spec.name)
-    if broker and not run:
-        link = Link.parse(broker, desk)
-        return uvloop.run(standalone.join_broker(link, spec, scrape, state, search=not desk))
-    run = _running(run)
-    notice(f"{spec.name} joins {run}. Ctrl-C saves it and leaves; its positions stay.")
-    uvloop.run(standalone.join_run(run, spec, scrape))
-    summary = read_status(run)
-    own = {name: account for name, account in summary["agents"].items() if name == spec.name}
-    print_accounts({"ticks": summary["ticks"], "agents": own}, as_json)
-
-
-def serve(
-    service: Annotated[Service, typer.Argument(help="The one service to run.")],
-    broker: Broker = None,
-    desk: Desk = None,
-    run: options.Run = None,
-    market: options.Market = None,
-    agent: Annotated[
-        list[str] | None,
-        typer.Option("--agent", metavar="NAME", help="An account to wait for at the start."),
-    ] = None,
-    ticks: options.Ticks = None,
-    seed: options.Seed = None,
-    clock: Clock = None,
-    speed: Speed = None,
-    port: Port = None,
-    allow_host: Annotated[
-        list[str] | None,
-        typer.Option("--allow-host", metavar="NAME", help="A further name for the live page."),
-    ] = None,
-    bind: Bind = "127.0.0.1",
-    metrics_port: MetricsPort = 0,
-    advertise: Advertise = None,
-    timezone: options.Timezone = None,
-    config: options.Config = None,
-    pairs: options.Set = None,
-    as_json: options.Json = False,
-) -> None:
-    """Run one service, for containers. Execution holds the settings and the run."""
-    import uvloop
-
-    from ..services import standalone
-    from ..services.bus import Scrape
-    from ..services.link import DEFAULT_PORT, Link
-    from ..services.process import set_up_log
-    from ..simulator.runs.folder import DESK_LOCK, fresh_run, has_journal, hold
-
-    if not broker:
-        raise InputError("A single service needs a broker. Give --broker mqtt://HOST:PORT.")
-    link, scrape = Link.parse(broker, desk), Scrape(bind, metrics_port, advertise)
-    set_up_log(service.value)
-    if service == "monitor":
-        page_port = DEFAULT_PORT if port is None else port
-        return uvloop.run(standalone.serve_monitor(link, scrape, page_port, allow_host or ()))
-    flags = {"market": market, "agents": agent, "ticks": ticks, "seed": seed, "timezone": timezone}
-    choices = _with_clock(options.choices_from(config, pairs, **flags), clock, speed)
-    if service == "market":
-        return uvloop.run(standalone.serve_market(link, scrape, choices))
-
-    from ..simulator.runs.control import read_status
-
-    run = run or fresh_run()
-    with hold(run, DESK_LOCK):
-        settings = run_settings(run, choices, guests=True)
-        uvloop.run(standalone.serve_execution(link, scrape, run, settings))
-    if has_journal(run):
-        print_accounts(read_status(run), as_json)
-
-
-def _with_clock(choices: dict[str, Any], clock: str | None, speed: float | None) -> dict[str, Any]:
-    if speed is not None:
-        if clock == "lockstep":
-            raise InputError("--speed needs the live clock, since lockstep waits. Leave one out.")
-        choices["desk.speed"] = speed
-    if clock:
-        choices["desk.clock"] = clock
-    elif "desk.speed" in choices:
-        choices["desk.clock"] = "live"
-    return choices
-
-
-def _running(run: Path | None) -> Path:
-    from ..simulator.runs.folder import RUNS, is_running
-
-    found = [folder for folder in ([run] if run else sorted(RUNS.glob("*"))) if is_running(folder)]
-    if not found:
-        raise InputError(
-            f"No desk is running {f'on {run}' if run else f'under ./{RUNS}'}. Start one with "
-            "`tickdesk up`, or point to one with --run DIR or --broker URL."
-        )
-    if len(found) > 1:
-        names = ", ".join(map(str, found))
-        raise InputError(f"Several desks are running: {names}. Choose one with --run.")
-    return found[0]

@@ -48,7 +48,9 @@ def evaluate(
         seed=seed,
         ticks=ticks,
         timezone=timezone,
-        **training_flags(seeds, steps, seconds),
+        seeds=seeds,
+        steps=steps,
+        seconds=seconds,
     )
     if not settings.agents:
         raise InputError("Name at least one agent, as in: tickdesk evaluate dqn --market signal")
@@ -84,10 +86,6 @@ def report(
     check_page(page)
     write_report(page, "run", findings_of_run(run))
     notice(f"Wrote {page}")
-
-
-def training_flags(seeds: int | None, steps: int | None, seconds: float | None) -> dict[str, Any]:
-    return {"evaluation.seeds": seeds, "evaluation.steps": steps, "evaluation.seconds": seconds}
 
 
 def check_page(page: Path | None) -> None:

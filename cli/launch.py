@@ -27,8 +27,8 @@ from ..simulator.runs.folder import (
     hold,
 )
 from ..simulator.settings import Settings
+from .accounts import accounts_table
 from .output import notice, table
-from .runs import accounts_table, run_settings
 
 
 def launch(
@@ -55,7 +55,7 @@ def launch(
 
             def listening(page_port: int) -> None:
                 if grafana and settings.desk.grafana:
-                    stack.callback(_start_grafana(page_port, tell))
+                    stack.callback(_start_grafana(Observability(run, page_port), tell))
 
             supervisor = Supervisor(
                 run, settings, link, port, tell=tell, show=show, listening=listening
@@ -82,6 +82,8 @@ def _settings_from_helper(run: Path, choices: dict[str, Any]) -> Settings:
 
     def check() -> None:
         with suppress(KeyboardInterrupt):
+            from .trading import run_settings
+
             try:
                 answer.send(run_settings(run, choices))
             except InputError as error:
@@ -97,8 +99,7 @@ def _settings_from_helper(run: Path, choices: dict[str, Any]) -> Settings:
     return result
 
 
-def _start_grafana(page_port: int, tell: Callable[[str], None]) -> Callable[[], None]:
-    watchers = Observability(page_port)
+def _start_grafana(watchers: Observability, tell: Callable[[str], None]) -> Callable[[], None]:
 
     def start() -> None:
         if line := watchers.start():

@@ -23,8 +23,8 @@ COMMANDS = {
         "halt": "runs",
         "resume": "runs",
     },
-    "Your own agents": {"new-agent": "agents", "check-agent": "agents", "join": "desk"},
-    "Containers": {"serve": "desk"},
+    "Your own agents": {"new-agent": "agents", "check-agent": "agents", "join": "standalone"},
+    "Containers": {"serve": "standalone"},
 }
 SERVICES = ("up", "replay", "join", "serve")
 

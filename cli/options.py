@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..agents.built_in import BUILT_IN
+from ..simulator.errors import InputError
 from ..simulator.markets import MARKETS
 
 if TYPE_CHECKING:
@@ -43,9 +44,42 @@ Steps = Annotated[
     int | None, typer.Option("--steps", min=1, help="Steps to train: ticks times instruments.")
 ]
 Seconds = Annotated[float | None, typer.Option("--seconds", min=0.001, help="Time to train.")]
+Clock = Annotated[
+    str | None,
+    typer.Option("--clock", metavar="live|lockstep", help="Whether the market waits for agents."),
+]
+Broker = Annotated[
+    str | None,
+    typer.Option(
+        "--broker",
+        metavar="URL",
+        envvar="TICKDESK_BROKER",
+        help="mqtt[s]://USER:PASSWORD@HOST:PORT. The password may be in TICKDESK_PASSWORD.",
+    ),
+]
+Desk = Annotated[
+    str | None,
+    typer.Option(
+        "--desk", metavar="NAME", envvar="TICKDESK_DESK", help="Its name on a shared broker."
+    ),
+]
+Port = Annotated[
+    int | None, typer.Option("--port", min=0, max=65_535, help="The live page's port (8400).")
+]
+Speed = Annotated[
+    float | None, typer.Option("--speed", metavar="X", help="Run at X times real time.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
-FLAG_KEYS = {"market": "market.name", "timezone": "market.timezone"}
+FLAG_KEYS = {
+    "market": "market.name",
+    "timezone": "market.timezone",
+    "clock": "desk.clock",
+    "speed": "desk.speed",
+    "seeds": "evaluation.seeds",
+    "steps": "evaluation.steps",
+    "seconds": "evaluation.seconds",
+}
 
 
 def choices_from(config: Path | None, pairs: list[str] | None, **flags: Any) -> dict[str, Any]:
@@ -53,9 +87,14 @@ def choices_from(config: Path | None, pairs: list[str] | None, **flags: Any) -> 
     from ..simulator.settings import read_choices
 
     given = {FLAG_KEYS.get(flag, flag): value for flag, value in flags.items()}
-    return read_choices(config, pairs or ()) | {
+    choices = read_choices(config, pairs or ()) | {
         key: value for key, value in given.items() if value is not None and value != []
     }
+    if flags.get("speed") is not None and flags.get("clock") == "lockstep":
+        raise InputError("--speed needs the live clock, since lockstep waits. Leave one out.")
+    if "desk.speed" in choices and not flags.get("clock"):
+        choices["desk.clock"] = "live"
+    return choices
 
 
 def settings_from(config: Path | None, pairs: list[str] | None, **flags: Any) -> "Settings":

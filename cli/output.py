@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from ..simulator.text import money
+
 if TYPE_CHECKING:
     from rich.table import Table
 
@@ -20,7 +22,7 @@ def print_json(result: dict[str, Any]) -> None:
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> "Table":
-    """Cells are plain text, never markup. Floats get two decimals, and None a dash."""
+    """Cells are plain text, never markup. Floats are money, and None is a dash."""
     from rich import box
     from rich.table import Table
     from rich.text import Text
@@ -62,7 +64,7 @@ def _cell(value: Any) -> str:
     if value is None:
         return "-"
     if isinstance(value, float):
-        return f"{value:z,.2f}"
+        return money(value) if abs(value) < 0.01 else f"{value:,.2f}"
     return f"{value:,}" if type(value) is int else str(value)
 
 

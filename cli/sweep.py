@@ -9,7 +9,7 @@ import typer
 
 from ..simulator.errors import InputError
 from . import options
-from .evaluate import AgentList, Report, Seeds, check_page, training_flags
+from .evaluate import AgentList, Report, Seeds, check_page
 from .output import notice, print_json, print_table, progress
 
 SHOWN_TRIALS = 20
@@ -65,7 +65,9 @@ def sweep(
         seed=seed,
         ticks=ticks,
         timezone=timezone,
-        **training_flags(seeds, steps, seconds),
+        seeds=seeds,
+        steps=steps,
+        seconds=seconds,
     )
     if not settings.agents:
         raise InputError("Name an agent, as in: tickdesk sweep dqn --vary learning.rate=0.5,1,2")

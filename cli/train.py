@@ -37,6 +37,7 @@ def train(
     import sys
 
     from ..agents.catalogue import parse_agent
+    from ..agents.checkpoint import is_checkpoint
     from ..agents.trader import Trader
     from ..research import training
     from ..simulator.durable import check_writable
@@ -48,7 +49,7 @@ def train(
     settings = settings.changed({"learning.keep_learning": True})
     spec = parse_agent(agent)
     out = out or _unused(spec.name)
-    check_writable(out)
+    check_writable(out, is_checkpoint)
     if source and market:
         raise InputError("--from trains on the run's own market. Leave out --market.")
     if source:

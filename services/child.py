@@ -1,93 +1,112 @@
-"""The program of each process that the supervisor starts. Its job is the first line of stdin."""
+"""One supervised process: starting it, keeping its log, and stopping it."""
 
 import asyncio
 import json
 import os
 import signal
 import sys
-import threading
-import time
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import structlog
-import uvloop
+from .child_main import REFUSED
 
-from ..simulator.errors import InputError
-from ..simulator.runs.folder import checkpoint_path
-from .bus import Bus, Scrape
-from .link import Link
-from .process import set_up_log, until_stopped
-
-FINISHED, REFUSED, STOPPED = 0, 2, 3
-ORPHAN_SECONDS = 5.0
+LOG_BYTES = 4 << 20
+LONGEST_LINE_BYTES = 1 << 16
+STOP_SECONDS = 8.0
 
 
-async def work(job: dict[str, Any]) -> bool:
-    """Each role imports only what it uses."""
-    name, run = job["name"], Path(job["run"])
-    if name == "broker":
-        from .broker import run_broker
+class Child:
+    """`tell` gets the lines of its log that are meant for the user."""
 
-        await run_broker(job["descriptor"], job["secret"], job["desk"])
-    bus = Bus(Link(**job["link"]), name, Scrape())
-    if name == "market":
-        from .market import MarketService
+    def __init__(self, job: dict[str, Any], run: Path, tell: Callable[[str], None]) -> None:
+        self.name: str = job["name"]
+        self.job: dict[str, Any] = job | {"run": str(run)}
+        self._tell = tell
+        self.log_path = run / "logs" / f"{self.name}.log"
+        self.refusal: str | None = None
+        self.process: asyncio.subprocess.Process | None = None
+        self._reading: asyncio.Task[None] | None = None
 
-        service = MarketService(bus).run()
-    elif name == "execution":
-        from ..simulator.settings import Settings, validate
-        from .execution import Execution
+    @property
+    def pid(self) -> int | None:
+        return self.process.pid if self.process and self.process.returncode is None else None
 
-        settings = validate(Settings, job["settings"])
-        service = Execution(bus, run, settings, job["tokens"], job["launch"]).run()
-    elif name == "monitor":
-        from .monitor.service import run_monitor
-
-        service = run_monitor(bus, "127.0.0.1", job["port"], ())
-    else:
-        from ..agents.catalogue import parse_agent
-        from .host import AgentHost
-
-        spec, path = parse_agent(job["agent"]), checkpoint_path(run, name)
-        service = _then_idle(
-            AgentHost(bus, spec, job["token"], job["launch"], lambda _: path).run()
+    async def start(self) -> None:
+        # A pipe of our own, since asyncio would wait for a grandchild that holds one of its open.
+        output, into = os.pipe()
+        self.refusal = None
+        self.process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", f"{__package__}.child_main"),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=into,
+            stderr=into,
+            pass_fds=[self.job["descriptor"]] if "descriptor" in self.job else [],
+            # Ctrl-C thus reaches the supervisor alone, which stops the others in order.
+            process_group=0,
         )
-    return await until_stopped(bus, service)
+        os.close(into)
+        assert self.process.stdin
+        # Secrets go by the pipe: arguments and the environment can be seen from outside.
+        self.process.stdin.write(json.dumps(self.job).encode() + b"\n")
+        self._reading = asyncio.create_task(self._read(output))
 
+    async def wait(self) -> int:
+        assert self.process and self.process.stdin and self._reading
+        status = await self.process.wait()
+        self._kill_group(self.process.pid)
+        self.process.stdin.close()
+        await asyncio.wait([self._reading], timeout=1)
+        self.refusal = self.refusal if status == REFUSED else None
+        return status
 
-async def _then_idle(service: Any) -> None:
-    # To the supervisor, an agent that exits unasked has crashed.
-    await service
-    await asyncio.Event().wait()
+    async def stop(self) -> None:
+        if not self.process or self.pid is None:
+            return
+        with suppress(ProcessLookupError):
+            self.process.terminate()
+        try:
+            await asyncio.wait_for(self.process.wait(), STOP_SECONDS)
+        except TimeoutError:
+            self._tell(f"{self.name} did not stop within {STOP_SECONDS:g} s, and was killed.")
+            self._kill_group(self.process.pid)
+        await self.wait()
 
+    @staticmethod
+    def _kill_group(pid: int) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(pid, signal.SIGKILL)
 
-def _follow_supervisor(pipe: int) -> None:
-    """The pipe closes when the supervisor dies, however it dies. Then save, and follow it."""
-    os.read(pipe, 1)
-    for output in (1, 2):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), output)
-    os.kill(os.getpid(), signal.SIGTERM)
-    time.sleep(ORPHAN_SECONDS)
-    os.killpg(0, signal.SIGKILL)
+    async def _read(self, output: int) -> None:
+        reader, unfinished = asyncio.StreamReader(), b""
+        transport, _ = await asyncio.get_running_loop().connect_read_pipe(
+            lambda: asyncio.StreamReaderProtocol(reader), os.fdopen(output, "rb")
+        )
+        try:
+            while chunk := await reader.read(LONGEST_LINE_BYTES):
+                self._keep(chunk)
+                *lines, unfinished = (unfinished[-LONGEST_LINE_BYTES:] + chunk).split(b"\n")
+                for line in lines:
+                    self._pass_on(line)
+        finally:
+            transport.close()
 
+    def _keep(self, chunk: bytes) -> None:
+        """Keep two files at most. A full disk is for the journal to report."""
+        with suppress(OSError):
+            self.log_path.parent.mkdir(exist_ok=True)
+            with self.log_path.open("ab") as file:
+                file.write(chunk)
+                if file.tell() > LOG_BYTES:
+                    self.log_path.replace(self.log_path.with_suffix(".log.1"))
 
-def main() -> int:
-    job = json.loads(sys.stdin.buffer.readline())
-    threading.Thread(target=_follow_supervisor, args=(os.dup(0),), daemon=True).start()
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    set_up_log(job["name"])
-    try:
-        return FINISHED if uvloop.run(work(job)) else STOPPED
-    except InputError as error:
-        # On a line of its own, whatever an agent has printed.
-        print(file=sys.stderr)
-        structlog.get_logger().critical(str(error))
-        return REFUSED
-
-
-if __name__ == "__main__":
-    status = main()
-    sys.stdout.flush()
-    # All is saved, and an agent's stray thread must not keep the process alive.
-    os._exit(status)
+    def _pass_on(self, line: bytes) -> None:
+        if not line.startswith(b"{"):
+            return
+        with suppress(ValueError, KeyError, RecursionError):
+            entry = json.loads(line)
+            if entry["level"] == "critical":
+                self.refusal = str(entry["event"])
+            elif entry["level"] in ("warning", "error") or entry.get("notice"):
+                self._tell(str(entry["event"]))

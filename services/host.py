@@ -36,7 +36,7 @@ class BreatherError(Exception):
 
 
 class AgentHost:
-    """`place(run)` says where the checkpoint of that run is kept, if anywhere."""
+    """`place(run)` says where the checkpoint of that run is kept."""
 
     def __init__(
         self,
@@ -44,7 +44,7 @@ class AgentHost:
         spec: AgentSpec,
         token: str,
         session: str,
-        place: Callable[[str], Path | None],
+        place: Callable[[str], Path],
     ) -> None:
         self._bus, self._spec, self._place = bus, spec, place
         self._token, self._session = token, session

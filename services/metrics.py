@@ -6,7 +6,6 @@ scrape, or the live page through `pulse`.
 
 import math
 from bisect import bisect_left
-from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import accumulate
@@ -17,6 +16,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.metrics_core import Metric
 
 from ..simulator.errors import InputError
+from .ticker import PULSE_INSTRUMENTS, Ticker
 
 if TYPE_CHECKING:
     from ..simulator.compiled import Records
@@ -71,10 +71,6 @@ REFUSED = Figure("refused", "tickdesk_orders_refused_total", "Orders refused, by
 LATENCY = Figure("latency", "tickdesk_order_latency_seconds", "From a tick to an order for it")
 LATENCY_BOUNDS = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 1.0, 5.0)
 
-# What one pulse carries of the ticks since the last. A faster desk is sampled evenly.
-PULSE_TICKS = 10
-PULSE_INSTRUMENTS = 8
-
 
 class Latencies:
     def __init__(self) -> None:
@@ -91,8 +87,7 @@ class Metrics:
         self.venue: Venue | None = None
         self._learner: dict[str, float] = {}
         self._latencies: dict[str, Latencies] = {}
-        self._settled: deque[tuple[Tick, Mapping[str, Records]]] = deque(maxlen=PULSE_TICKS)
-        self._stride, self._ticks_at_pulse = 1, 0
+        self._ticker = Ticker()
         self.registry = CollectorRegistry()
         self.registry.register(self)
         ProcessCollector(namespace="tickdesk", registry=self.registry)
@@ -118,8 +113,7 @@ class Metrics:
     def note_settled(self, tick: "Tick", outcomes: Mapping[str, "Records"]) -> None:
         """Execution has settled up to this tick, with these outcomes."""
         self.ticks += 1
-        if self.ticks % self._stride == 0:
-            self._settled.append((tick, outcomes))
+        self._ticker.note(tick, outcomes)
 
     def note_learning(self, figures: Mapping[str, Any]) -> None:
         """Take what Agent.metrics returned, less what is no finite number."""
@@ -135,10 +129,7 @@ class Metrics:
         pulse: dict[str, Any] = {"counts": self._counts(), "learner": self._learner}
         if self.venue is None:
             return pulse
-        terms, settled = self.venue.terms, list(self._settled)
-        self._settled.clear()
-        self._stride = max(1, math.ceil((self.ticks - self._ticks_at_pulse) / PULSE_TICKS))
-        self._ticks_at_pulse = self.ticks
+        terms = self.venue.terms
         pulse["desk"] = {
             "market": terms.market,
             "instruments": terms.instruments[:PULSE_INSTRUMENTS],
@@ -150,19 +141,7 @@ class Metrics:
             "latencies": {
                 name: [sum(seen.counts), seen.seconds] for name, seen in self._latencies.items()
             },
-            "prices": [
-                [tick.number, tick.quotes["mid"][:PULSE_INSTRUMENTS].tolist()]
-                for tick, _ in settled
-            ],
-            "fills": [
-                [tick.number - 1, name, instrument, quantity, price]
-                for tick, outcomes in settled
-                for name, outcome in outcomes.items()
-                for instrument, (quantity, price) in enumerate(
-                    outcome[["quantity", "price"]][:PULSE_INSTRUMENTS].tolist()
-                )
-                if quantity
-            ],
+            **self._ticker.take(),
         }
         return pulse
 

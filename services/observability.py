@@ -25,16 +25,15 @@ KEEPER = """trap '' PIPE; "$@" up --detach >/dev/null; echo $?; read -r _
 class Observability:
     """The containers share the host's network, since a bridged one cannot reach its loopback."""
 
-    def __init__(self, monitor_port: int) -> None:
-        self._monitor_port = monitor_port
+    def __init__(self, run: Path, monitor_port: int) -> None:
+        self._run, self._monitor_port = run, monitor_port
         self._processes: list[subprocess.Popen[str]] = []
         self._lock = threading.Lock()
         self._stopped = threading.Event()
 
     def start(self) -> str | None:
         """Block until there is a line to print. Return None where there is no Docker."""
-        compose_file = DEPLOY / "compose.host.yaml"
-        if os.environ.get("TICKDESK_GRAFANA") == "0" or not compose_file.exists():
+        if os.environ.get("TICKDESK_GRAFANA") == "0":
             return None
         try:
             if self._spawn(["docker", "info"]).wait(ENGINE_SECONDS):
@@ -43,12 +42,12 @@ class Observability:
             self.stop()
             return None
         try:
-            return f"Grafana: http://127.0.0.1:{self._bring_up(compose_file)}"
+            return f"Grafana: http://127.0.0.1:{self._bring_up()}"
         except OSError as error:
             if self._stopped.is_set():
                 return None
             self.stop()
-            return f"No Grafana: {error}. `make stack` runs everything in containers."
+            return f"No Grafana: {error}. In a clone, `make stack` runs everything in containers."
 
     def stop(self) -> None:
         with self._lock:
@@ -61,18 +60,17 @@ class Observability:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(STOP_SECONDS)
 
-    def _bring_up(self, compose_file: Path) -> int:
+    def _bring_up(self) -> int:
         """Return Grafana's port, once it answers and Prometheus is seen scraping."""
-        project = f"tickdesk-{self._monitor_port}"
+        project, compose_file = f"tickdesk-{self._monitor_port}", DEPLOY / "compose.host.yaml"
         compose = ["docker", "compose", "--project-name", project, "--file", str(compose_file)]
-        config = DEPLOY / ".state" / f"{project}.yml"
+        config = self._run.absolute() / "prometheus.yml"
         variables = {"PROMETHEUS_CONFIG": str(config), "GRAFANA_PASSWORD": secrets.token_hex(16)}
         # Apart from `up`, so that a stop need not wait for it. Offline, images at hand will do.
         self._spawn([*compose, "pull", "--quiet"], variables).wait()
         if self._stopped.is_set():
             raise OSError("the desk has stopped")
 
-        config.parent.mkdir(exist_ok=True)
         shipped = (DEPLOY / "prometheus" / "prometheus.yml").read_text()
         config.write_text(shipped.replace(SHIPPED_MONITOR, f"127.0.0.1:{self._monitor_port}"))
         config.chmod(0o644)

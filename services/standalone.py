@@ -60,7 +60,7 @@ async def join_run(run: Path, spec: "AgentSpec", scrape: Scrape) -> None:
 
 
 async def join_broker(
-    link: Link, spec: "AgentSpec", scrape: Scrape, state: Path | None, *, search: bool
+    link: Link, spec: "AgentSpec", scrape: Scrape, state: Path, *, search: bool
 ) -> None:
     """Trade through a broker, for as long as the run lasts."""
     from .host import AgentHost
@@ -72,8 +72,8 @@ async def join_broker(
             raise InputError(f"The broker at {link.url} has {found}. Name one with --desk.")
         link = replace(link, desk=desks[0])
 
-    def place(run_id: str) -> Path | None:
-        return state and _checkpoint(state / run_id, spec)
+    def place(run_id: str) -> Path:
+        return _checkpoint(state / run_id, spec)
 
     token = secret_from_environment("TICKDESK_TOKEN") or link.password or ""
     bus = Bus(link, spec.name, scrape)

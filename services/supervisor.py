@@ -14,8 +14,8 @@ from ..simulator.errors import InputError
 from ..simulator.runs.folder import has_journal, write_processes
 from ..simulator.settings import Settings
 from .bus import Bus, check_broker, race
-from .child import FINISHED
-from .children import Child
+from .child import Child
+from .child_main import FINISHED
 from .link import DEFAULT_PORT, Credentials, Link
 from .messages import DEFAULT_DESK, Heartbeat, decode
 from .process import on_stop_signal

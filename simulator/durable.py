@@ -1,7 +1,7 @@
 """Writes a file so that a crash or a full disk leaves the old one whole."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -28,10 +28,18 @@ def replace_file(path: Path) -> Iterator[BinaryIO]:
         ) from None
 
 
-def check_writable(path: Path) -> None:
-    """Refuse a hopeless place before the work that would be saved there."""
+def check_writable(path: Path, same_kind: Callable[[Path], bool] = lambda _: True) -> None:
+    """Refuse a hopeless place before the work that would be saved there.
+
+    A slip such as `--out prices.csv` must not replace the user's data.
+    """
     folder = next(parent for parent in path.absolute().parents if os.path.exists(parent))
     if os.path.isdir(path):
         raise InputError(f"Cannot write {path}: it is a folder. Name a file.")
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write {path}: {folder} is not a writable folder.")
+    if path.is_file() and path.stat().st_size and not same_kind(path):
+        raise InputError(
+            f"{path} exists, and this command did not write it. It was left as it is: "
+            "choose another name."
+        )

@@ -8,6 +8,7 @@ import numpy as np
 
 from tickdesk.agents import Agent, Decision
 from tickdesk.simulator import Conventions, Market, make_quotes
+from tickdesk.simulator.feed import Feed
 
 
 def lean(rows):
@@ -70,3 +71,13 @@ class Still(Market):
     def advance(self, ticks):
         quotes = make_quotes(np.full((ticks, self.count), 100.0), variance=0)
         return self.tape(quotes, np.zeros((ticks, self.count, 0)))
+
+
+class Seer(Agent):
+    """Trains on the seed that it is given, and so would know each next move."""
+
+    def __init__(self):
+        self.mids = next(Feed(self.settings).tapes()).quotes["mid"]
+
+    def act(self, obs):
+        return Decision(np.sign(self.mids[obs.tick + 1] - self.mids[obs.tick]))

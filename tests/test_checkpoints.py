@@ -161,3 +161,11 @@ def test_an_interrupted_training_is_saved_beside_the_checkpoint_it_would_replace
     assert "Traceback" not in done.stderr
     assert saved.read_bytes() == before
     assert saved.with_name("q-interrupted.pt").exists()
+
+
+def test_a_training_replaces_a_checkpoint_and_nothing_else(cli):
+    (prices := cli.folder / "prices.csv").write_text("date,close\n")
+    words = ["train", "q-learning", "--steps", 5_000, "--out"]
+    assert "did not write it" in cli.refusal(*words, prices)
+    assert prices.read_text() == "date,close\n"
+    assert cli.json(*words, "a.pt")["steps"] == cli.json(*words, "a.pt")["steps"]

@@ -73,38 +73,39 @@ def test_up_starts_both_and_make_down_stops_all(desk, calls, tmp_path, program):
     assert not fetch(port, "/api/health")
 
 
-def test_a_killed_desk_leaves_no_container(desk, calls):
+def test_a_killed_desk_leaves_no_container(desk, calls, tmp_path):
     process, _ = desk
-    config = DEPLOY / ".state" / f"tickdesk-{process.args[-1]}.yml"
-    assert config.exists()
+    (config,) = tmp_path.glob("runs/*/prometheus.yml")
     process.kill()
     wait_for(lambda: not config.exists(), PATIENCE)
     assert calls() == ["info", "pull", "up", "down"]
 
 
 @pytest.mark.parametrize("fault", ["up", "network"])
-def test_a_failure_is_one_line_that_points_to_make_stack(calls, monkeypatch, fault):
+def test_a_failure_is_one_line_that_points_to_make_stack(calls, monkeypatch, tmp_path, fault):
     monkeypatch.setenv("MOCK_FAULT", fault)
     monkeypatch.setattr(observability, "SCRAPE_SECONDS", 0.6)
-    assert re.fullmatch(r"No Grafana: .*`make stack`.*", Observability(free_port()).start())
+    assert re.fullmatch(
+        r"No Grafana: .*`make stack`.*", Observability(tmp_path, free_port()).start()
+    )
     assert calls() == ["info", "pull", "up", "down"]
 
 
 def test_without_an_engine_nothing_is_said(calls, monkeypatch, tmp_path):
     monkeypatch.setenv("MOCK_FAULT", "engine")
-    assert Observability(free_port()).start() is None
+    assert Observability(tmp_path, free_port()).start() is None
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert Observability(free_port()).start() is None
+    assert Observability(tmp_path, free_port()).start() is None
     assert calls() == ["info"]
 
 
-def test_a_stop_does_not_wait_for_a_pull(calls, monkeypatch):
+def test_a_stop_does_not_wait_for_a_pull(calls, monkeypatch, tmp_path):
     monkeypatch.setenv("MOCK_FAULT", "slow-pull")
-    watchers = Observability(port := free_port())
+    watchers = Observability(tmp_path, free_port())
     with ThreadPoolExecutor() as pool:
         line = pool.submit(watchers.start)
         wait_for(lambda: "pull" in calls(), PATIENCE)
         watchers.stop()
         assert line.result(PATIENCE) is None
     assert calls() == ["info", "pull"]
-    assert not (DEPLOY / ".state" / f"tickdesk-{port}.yml").exists()
+    assert not (tmp_path / "prometheus.yml").exists()

@@ -161,6 +161,7 @@ def test_a_remote_broker_with_a_password_and_tls(cli, tmp_path, program):
             desk.wait_ticks(1)
             with Process(tmp_path, "join", "random", "--broker", url, **trust) as guest:
                 guest.until(lambda: fills(desk.run, "random"))
+    assert list(tmp_path.glob("runs/joined/*/agents/random.pt"))
     assert "p@ss" not in desk.stderr + guest.stderr
 
 
@@ -181,3 +182,10 @@ def test_a_slow_agent_in_lockstep_is_not_counted_late(cli):
     words = ("--clock", "lockstep", "--ticks", 5, "--port", 0)
     words += ("--agent", "slow.py:Slow", "--agent", "slower=slow.py:Slower")
     assert cli.json("up", *words)["agents"]["slow"]["refused"] == {}
+
+
+@pytest.mark.parametrize("way", [["backtest"], ["up", "--clock", "lockstep", "--port", 0]])
+def test_an_agents_seed_does_not_give_the_desks_path(cli, way):
+    words = ["--market", "no-edge", "--ticks", 200, "--agent", f"seer={AGENTS}:Seer"]
+    # 1,600 moves of deviation 1: foresight makes about 1,280, and luck about ±40.
+    assert abs(cli.json(*way, *words)["agents"]["seer"]["gross_pnl"]) < 200

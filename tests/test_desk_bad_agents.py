@@ -8,7 +8,7 @@ from desk_harness import Desk, Mosquitto, fills
 from desk_wire import Wire
 
 from tickdesk.services import broker
-from tickdesk.services.children import LOG_BYTES
+from tickdesk.services.child import LOG_BYTES
 from tickdesk.services.messages import Round
 from tickdesk.simulator.runs.audit import audit
 

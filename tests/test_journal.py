@@ -9,7 +9,7 @@ from desk_harness import fills, query
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tickdesk.cli.runs import run_settings
+from tickdesk.cli.trading import run_settings
 from tickdesk.research.backtest import Backtest
 from tickdesk.simulator.errors import InputError
 from tickdesk.simulator.runs.audit import audit
@@ -215,3 +215,33 @@ def test_a_journal_and_a_checkpoint_of_format_1_are_still_read(tmp_path):
     assert (result["ok"], result["ticks"], result["fills"]) == (True, 40, len(fills(run)))
     frozen = {"agents": [str(run / "agents" / "q-learning.pt")], "market.name": "signal"}
     assert backtest(None, frozen | {"ticks": 500})["agents"]["q-learning"]["pnl"] > 0
+
+
+def test_a_run_stops_before_it_has_filled_the_disk(tmp_path, monkeypatch):
+    usage = shutil.disk_usage(tmp_path)._replace(total=10**12, free=10**9 - 1)
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="1,000 MB left"):
+        patch.setattr(shutil, "disk_usage", lambda _: usage)
+        backtest(tmp_path / "run", USUAL | {"ticks": 1_500})
+    assert audit(tmp_path / "run")["ticks"] == 999
+    assert backtest(tmp_path / "run", {})["ticks"] == 1_500
+
+
+def test_a_run_on_several_files_resumes_from_another_folder(cli, tmp_path):
+    for name in "ab":
+        rows = "".join(f"2024-01-{day:02},{100 + day % 3}\n" for day in range(1, 20))
+        (tmp_path / f"{name}.csv").write_text("date,close\n" + rows)
+    for run, words in enumerate([["a.csv,b.csv"], ["a.csv", "--set", "market.files=b.csv"]]):
+        cli.folder, run = tmp_path, tmp_path / f"run-{run}"
+        cli.json("backtest", "--agent", "random", "--ticks", 5, "--run", run, "--market", *words)
+        cli.folder = run
+        assert cli.json("backtest", "--run", ".", "--ticks", 9)["ticks"] == 9
+
+
+@pytest.mark.parametrize("name", ["prices.csv", "prices.parquet"])
+def test_an_export_replaces_an_export_and_nothing_else(original, tmp_path, name):
+    (path := tmp_path / name).write_text("date,close\n2024-01-02,5\n")
+    with pytest.raises(InputError, match="did not write it"):
+        export_fills(original[0], path)
+    assert path.read_text() == "date,close\n2024-01-02,5\n"
+    path.unlink()
+    assert export_fills(original[0], path) == export_fills(original[0], path) > 0

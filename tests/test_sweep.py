@@ -100,7 +100,7 @@ def test_a_folder_serves_only_its_own_sweep(tmp_path):
 
 def test_without_ray_the_message_says_how_to_get_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
-    with pytest.raises(InputError, match=r"pip install .*\[ray\]"):
+    with pytest.raises(InputError, match=r"pip install .ray.*2\.61"):
         require_ray()
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from .verdict import money
+from ...simulator.text import money
 
 Table = tuple[list[str], list[list[str]]]
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...simulator.compiled import Floats
+from ...simulator.text import money
 from .attempt import Attempt
 from .plan import FEWEST_TICKS
 from .statistics import chance_of_luck, total_interval
@@ -84,12 +85,6 @@ def judge(
         "inconclusive",
         f"It {result}, which {cause} could explain ({_probability(p_value)}{among}).",
     )
-
-
-def money(amount: float) -> str:
-    if abs(amount) >= 1_000:
-        return f"{amount:,.0f}"
-    return f"{amount:z.2f}" if abs(amount) >= 0.01 or not amount else f"{amount:.2g}"
 
 
 def _gains(attempts: Sequence[Attempt], twap: Sequence[Attempt]) -> tuple[Floats, Floats]:

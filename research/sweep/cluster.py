@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
+from importlib.metadata import requires
 from pathlib import Path
 from typing import Any, TypeVar
 from unittest import mock
@@ -34,9 +35,10 @@ LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED":
 
 def require_ray() -> None:
     if importlib.util.find_spec("ray") is None:
+        pinned = next(text for text in requires("tickdesk") or () if text.startswith("ray"))
         raise InputError(
-            "A sweep runs on Ray, which is an optional extra. In tickdesk's folder, run: "
-            "pip install -e '.[ray]'"
+            "A sweep runs on Ray, which is an optional extra. Add it with: "
+            f"pip install '{pinned.partition(';')[0]}'"
         )
 
 

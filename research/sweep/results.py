@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ...simulator.durable import replace_file
+from ...simulator.text import inert
 from ..evaluation.tables import COLUMNS, RESULTS, Table, figure_table
 from ..report import findings_section, table, write_page
 
@@ -58,7 +59,8 @@ def write_table(path: Path, rows: Rows) -> None:
     for row in rows:
         cells = [row["trial"], row["market"], row["agent"], *row["settings"].values()]
         cells += [*map(row.get, figures), *row.get("pnl_interval", (None, None))]
-        writer.writerow(map(_inert, [*cells, *map(row.get, ("verdict", "reason", "error"))]))
+        cells += map(row.get, ("verdict", "reason", "error"))
+        writer.writerow(inert(cell) if isinstance(cell, str) else cell for cell in cells)
     with replace_file(path) as file:
         file.write(text.getvalue().encode(errors="replace"))
 
@@ -80,9 +82,3 @@ def write_sweep_report(path: Path, result: Mapping[str, Any]) -> None:
 
 def _text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
-
-
-def _inert(cell: Any) -> Any:
-    """Keep a spreadsheet from running text as a formula."""
-    runs = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if runs else cell

@@ -12,7 +12,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from ...simulator.errors import InputError
-from ..metrics import PULSE_INSTRUMENTS
+from ..ticker import PULSE_INSTRUMENTS
 from .board import Board
 
 PAGE = Path(__file__).parent / "page"

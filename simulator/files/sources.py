@@ -6,6 +6,7 @@ import gzip
 import importlib.util
 import io
 import lzma
+import math
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -28,7 +29,7 @@ HEAD = 256_000
 SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".parquet", ".pq", ".zip", ".gz", ".bz2", ".xz"}
 UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 # The detector tells these apart on a few header words, which it cannot do among all code pages.
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "cp1251", "gb18030", "cp932"]
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251", "gb18030", "cp932"]
 UNREADABLE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, RuntimeError)
 
 
@@ -106,7 +107,7 @@ class Source:
             head = (
                 head[: head.rfind(b"\n") // 4 * 4] if b"\0" in head else head.rpartition(b"\n")[0]
             )
-        match = from_bytes(head, cp_isolation=ENCODINGS, threshold=1.0).best()
+        match = from_bytes(head, cp_isolation=ENCODINGS, threshold=math.inf).best()
         if match is None or "\0" in str(match):
             raise InputError(
                 f"{self} is neither text nor Parquet. Save it as CSV (plain, gzip or zip) "

@@ -8,14 +8,13 @@ import polars as pl
 
 from ..durable import check_writable, replace_file
 from ..errors import InputError
+from ..text import inert
 from .journal import FILL_FIELDS, Journal
 
 BATCH_ROWS = 100_000
 SCHEMA: dict[str, Any] = dict.fromkeys(
     ("tick", "account", "instrument", "time"), pl.Int64
 ) | dict.fromkeys(FILL_FIELDS, pl.Float64)
-# A spreadsheet would run a cell that starts with one of these.
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def export_fills(run: Path, path: Path) -> int:
@@ -23,7 +22,7 @@ def export_fills(run: Path, path: Path) -> int:
     kind = path.suffix.lower()
     if kind not in (".csv", ".parquet"):
         raise InputError(f"Cannot tell a format from {path.name}. End it in .csv or .parquet.")
-    check_writable(path)
+    check_writable(path, _holds_fills)
     with (
         Journal(run) as journal,
         replace_file(path) as file,
@@ -33,7 +32,7 @@ def export_fills(run: Path, path: Path) -> int:
         journal.hold_still()
         symbols = journal.terms.instruments
         if kind == ".csv":
-            symbols = [f"'{text}" if text.startswith(FORMULA_STARTS) else text for text in symbols]
+            symbols = list(map(inert, symbols))
         cursor = journal.database.execute("SELECT * FROM fills ORDER BY 1, 2, 3")
         parts: list[Path] = []
         count = 0
@@ -53,6 +52,14 @@ def export_fills(run: Path, path: Path) -> int:
         else:
             fills.sink_parquet(file)
     return count
+
+
+def _holds_fills(path: Path) -> bool:
+    scan = pl.scan_csv if path.suffix.lower() == ".csv" else pl.scan_parquet
+    try:
+        return set(scan(path, glob=False).collect_schema()) == set(SCHEMA)
+    except (OSError, pl.exceptions.PolarsError):
+        return False
 
 
 def _named(column: str, names: list[str]) -> pl.Expr:

@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import shutil
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ from .packing import pack_entries, pack_tick
 from .playback import recover
 
 SNAPSHOT_TICKS = 1_000
+# A desk that is left running must not fill the disk. A small disk keeps a hundredth free.
+RESERVE_BYTES = 10**9
 ADD_TICK = "INSERT INTO ticks VALUES (?, ?, ?, ?)"
 ADD_FILL = f"INSERT INTO fills VALUES (?, ?, ?, ?{', ?' * len(FILL_FIELDS)})"
 EXPIRE = "DELETE FROM {} WHERE {} < (SELECT max(tick) FROM snapshots WHERE tick <= ?)"
@@ -86,6 +89,8 @@ class Recorder(Venue):
 
     def settle(self, next_tick: Tick) -> dict[str, Records]:
         tick, orders, number = self.tick, dict(self.orders), next_tick.number
+        if number % SNAPSHOT_TICKS == 0:
+            self._check_room()
         outcomes = super().settle(next_tick)
         market, entries = pack_tick(next_tick), pack_entries(self, orders)
         self.write(ADD_TICK, number, market, entries, checksum(number, market, entries))
@@ -123,6 +128,15 @@ class Recorder(Venue):
             for statement, rows in self._pending.items():
                 database.executemany(statement, rows)
         self._pending.clear()
+
+    def _check_room(self) -> None:
+        disk = shutil.disk_usage(self.journal.run)
+        if disk.free < min(RESERVE_BYTES, disk.total / 100):
+            self.commit()
+            raise InputError(
+                f"The disk of {self.journal.run} has only {disk.free / 1e6:,.0f} MB left, so the "
+                "run has stopped. Free some space, then resume it. All that was journaled is kept."
+            )
 
     def _note(self, kind: str, name: str | None) -> None:
         self.write("INSERT INTO events VALUES (NULL, ?, ?, ?)", self.tick.number, kind, name)

@@ -18,9 +18,14 @@ const formatter = (digits, more) => new Intl.NumberFormat("en-US", {
   minimumFractionDigits: digits, maximumFractionDigits: digits, ...more,
 }).format;
 const whole = formatter(0);
-const money = formatter(2);
-const signed = formatter(2, { signDisplay: "exceptZero" });
-const toneOf = (pnl) => (pnl >= 0.005 ? "good" : pnl <= -0.005 ? "bad" : "");
+// In a currency as large as bitcoin, two decimals would show nothing.
+const moneyFormatter = (more) => {
+  const [usual, tiny] = [formatter(2, more), formatter(2, { maximumSignificantDigits: 2, ...more })];
+  return (amount) => (amount && Math.abs(amount) < 0.01 ? tiny : usual)(amount);
+};
+const money = moneyFormatter();
+const signed = moneyFormatter({ signDisplay: "exceptZero" });
+const toneOf = (pnl) => (pnl > 0 ? "good" : pnl < 0 ? "bad" : "");
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 // Strings are appended as text, so nothing that the desk sends is ever read as markup.

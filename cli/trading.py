@@ -1,0 +1,32 @@
+"""Settles the settings of a command that trades."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from ..agents.catalogue import parse_agents
+from ..simulator.names import NAME_PATTERN, check_name
+from ..simulator.runs.resuming import settle_settings
+from ..simulator.settings import Settings, load_settings
+from .output import notice
+
+DESK_AGENTS = ("q-learning", "dqn", "ppo", "sac", "buy-and-hold", "momentum")
+
+
+def run_settings(run: Path | None, choices: dict[str, Any], *, guests: bool = False) -> Settings:
+    """Return the settings for trading: a new run's, or those of the one that `run` holds.
+
+    Guests are agents that others start, so here they need be no more than names.
+    """
+    texts = load_settings({"agents": choices.get("agents", [])}).agents
+    names = [t for t in texts if guests and re.fullmatch(NAME_PATTERN, t) and "." not in t]
+    for name in names:
+        check_name(name)
+    specs = parse_agents(text for text in texts if text not in names)
+    choices = {key: value for key, value in choices.items() if key != "agents"}
+    if texts:
+        choices["agents"] = [*(f"{name}={name}" for name in names), *(s.text() for s in specs)]
+    defaults = {} if guests else {"agents": [f"{name}={name}" for name in DESK_AGENTS]}
+    if run is None:
+        return load_settings(defaults | choices)
+    return settle_settings(run, choices, defaults, notice)

@@ -1,0 +1,13 @@
+"""Figures and users' text, as they are shown to people."""
+
+
+def money(amount: float) -> str:
+    if abs(amount) >= 1_000:
+        return f"{amount:,.0f}"
+    return f"{amount:z.2f}" if abs(amount) >= 0.01 or not amount else f"{amount:.2g}"
+
+
+def inert(text: str) -> str:
+    """Keep a spreadsheet from running a cell as a formula."""
+    runs = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if runs else text
