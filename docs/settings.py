@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from tickdesk.simulator.markets import find_market
+from tickdesk.simulator.markets import MARKETS, find_market
 from tickdesk.simulator.markets.liquidation import BlockPriceParameters
 from tickdesk.simulator.settings import Section, Settings
 
@@ -27,7 +27,8 @@ edge = 0.2
 budget = 250
 ```
 """
-MARKETS = ("stocks", "signal", "hidden-liquidity", "mean-reverting", "liquidation")
+# These have the keys of `signal`, and those of any data file.
+SHOWN_ELSEWHERE = ("no-edge", "sp500")
 
 
 def is_section(kind: object) -> bool:
@@ -50,7 +51,7 @@ def page() -> str:
         if is_section(field.annotation):
             parts.append(table(name.capitalize(), f"{name}.", field.annotation))
     parts.append(table("Data files", "market.", find_market("sp500").Parameters))
-    for name in MARKETS:
+    for name in (name for name in MARKETS if name not in SHOWN_ELSEWHERE):
         extra = [BlockPriceParameters] if name == "liquidation" else []
         parts.append(table(f"`{name}`", "market.", find_market(name).Parameters, *extra))
     return "".join(parts)
