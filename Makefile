@@ -1,7 +1,7 @@
 PYTHON ?= python3
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
-PIP := $(BIN)/pip install --disable-pip-version-check --constraint constraints.txt
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 CORE := simulator agents
 export TORCH_INDEX
 
@@ -37,20 +37,22 @@ scoreboard: install-dev ## Train every learner on every reference market, into d
 .venv/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "tickdesk needs Python 3.11 or later. Name one: make PYTHON=python3.12" >&2; exit 2; }
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@echo "Installing into .venv, which takes a few minutes the first time."
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@[ "$$(uname)" != Linux ] || \
 		$(PIP) --no-deps --retries 0 --timeout 5 --index-url $(TORCH_INDEX) torch 2>/dev/null || \
 		echo "PyTorch's CPU index is out of reach: taking pip's usual build."
-	$(PIP) --editable .
+	@$(PIP) --editable .
 	@touch $@
 
 .venv/.dev: .venv/.installed
-	$(PIP) --editable '.[dev]'
+	@echo "Installing the test tools and Ray."
+	@$(PIP) --editable '.[dev]'
 	@touch $@
 
 .venv/.compiled: .venv/.installed $(shell find $(CORE) -name '*.py')
 	@echo "Compiling the kernels, once."
-	@$(BIN)/tickdesk backtest --ticks 20 --set rehearsal.steps=40000 >/dev/null
+	@$(BIN)/tickdesk backtest --ticks 20 --set rehearsal.steps=40000 >$@.log 2>&1 || { cat $@.log; exit 1; }
 	@touch $@
 
 include deploy/stack.mk

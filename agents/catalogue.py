@@ -2,14 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..simulator.errors import InputError
 from ..simulator.lazy import import_named
 from ..simulator.names import check_name
 from ..simulator.plugins import is_class_reference, load_class, split_reference
+from ..simulator.settings import by_dotted_key
 from .built_in import BUILT_IN
 from .checkpoint import read_checkpoint
 from .contract import Agent
@@ -68,6 +70,9 @@ def _split_source(source: str) -> tuple[str, Path | None]:
     for at in re.finditer("@", source):
         if _is_kind(source[: at.start()]):
             return source[: at.start()], Path(source[at.end() :])
+    for file in filter(os.path.isfile, (f"{source}.py", f"{source}.pt")):
+        if not os.path.isfile(source):
+            raise InputError(f"There is no agent {source!r}. Name its file in full: {file}")
     if not os.path.isfile(source) and not any(mark in source for mark in "./"):
         raise InputError(
             f"There is no agent {source!r}. Give a checkpoint, file.py:Class, or one of: "
@@ -92,3 +97,17 @@ def _offered() -> dict[str, str]:
     from importlib.metadata import entry_points
 
     return {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
+
+
+def own_settings(
+    specs: Iterable[AgentSpec], choices: Mapping[str, Any], sections: Iterable[str] = ("market",)
+) -> dict[str, Any]:
+    """Where no market is chosen, return the one that all the checkpoints were trained on."""
+    paths = [] if "market.name" in choices else [s.checkpoint for s in specs if s.checkpoint]
+    saved = [read_checkpoint(path).settings for path in paths]
+    # A checkpoint never chooses code to run, and a market may be code.
+    if not saved or any(is_class_reference(str(value)) for value in saved[0]["market"].values()):
+        return {}
+    if any(one["market"] != saved[0]["market"] for one in saved):
+        return {}
+    return by_dotted_key({section: saved[0][section] for section in sections})

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..simulator import advice
 from ..simulator.account import Account, Limits
 from ..simulator.compiled import Floats, Records
 from ..simulator.errors import InputError
@@ -30,9 +31,9 @@ HANG_SECONDS = 60
 
 REMEDIES = {
     "runs": "Mend what this names. On the desk, an agent that raises gives no order.",
-    "shapes": "Return one target for all instruments, or one for each: len(obs.position).",
-    "finite": "Guard divisions and logarithms. Features start at 0, and a variance can be 0.",
-    "range": "Targets are fractions of the largest position: use np.clip(target, -1, 1).",
+    "shapes": advice.REMEDIES["wrong_shape"],
+    "finite": advice.REMEDIES["not_finite"],
+    "range": advice.REMEDIES["position_limit"],
     "speed": "Do less on each tick, lower desk.ticks_per_second, or set desk.clock=lockstep.",
     "repeatability": "Draw random numbers from self.rng, read no clock, and keep state on self.",
     "saved state": "Have save_state() return all that act() depends on, and load_state() set it.",

@@ -2,39 +2,44 @@
 
 from typing import Any
 
+from ..simulator.advice import explain_refusal
+from ..simulator.text import counted
 from .output import print_json, print_table
 
 COLUMNS = {
     "P&L": "pnl",
-    "gross": "gross_pnl",
-    "spread": "spread",
-    "fees": "fees",
-    "impact": "impact",
-    "fills": "fills",
-    "explored": "exploration_spent",
-    "budget": "exploration_budget",
+    "Gross P&L": "gross_pnl",
+    "Spread": "spread",
+    "Fees": "fees",
+    "Impact": "impact",
+    "Fills": "fills",
+    "Budget left": "budget_left",
 }
+ORDER_COLUMNS = {"Parent orders": "parent_orders", "Shortfall an order": "implementation_shortfall"}
 
 
 def accounts_table(accounts: dict[str, Any]) -> tuple[list[str], list[list[Any]]]:
-    columns = dict(COLUMNS)
-    if any("implementation_shortfall" in account for account in accounts.values()):
-        columns["shortfall"] = "implementation_shortfall"
+    liquidating = any("parent_orders" in account for account in accounts.values())
+    columns = ORDER_COLUMNS | COLUMNS if liquidating else COLUMNS
     rows = [[name, *map(account.get, columns.values())] for name, account in accounts.items()]
-    notes = [_notes(account) for account in accounts.values()]
-    if not any(notes):
-        return ["account", *columns], rows
-    return ["account", *columns, "notes"], [[*row, n] for row, n in zip(rows, notes, strict=True)]
+    return ["Account", *columns], rows
+
+
+def account_notes(accounts: dict[str, Any]) -> list[str]:
+    notes = []
+    for name, account in accounts.items():
+        if account["halted"]:
+            notes.append(f"{name} is halted ({account['halt_reason']}).")
+        for reason, count in account["refused"].items():
+            if reason != "halted":
+                notes.append(f"{name} had {counted(count, 'order')} {explain_refusal(reason)}")
+    return notes
 
 
 def print_accounts(summary: dict[str, Any], as_json: bool) -> None:
     if as_json:
         return print_json(summary)
-    print(f"After {summary['ticks']:,} ticks:")
+    print(f"After {counted(summary['ticks'], 'tick')}:")
     print_table(*accounts_table(summary["agents"]))
-
-
-def _notes(account: dict[str, Any]) -> str:
-    notes = [f"halted ({account['halt_reason']})"] if account["halted"] else []
-    refusals = [f"{count:,} {reason}" for reason, count in account["refused"].items()]
-    return "; ".join(notes + [f"refused: {', '.join(refusals)}"] * bool(refusals))
+    for note in account_notes(summary["agents"]):
+        print(note)

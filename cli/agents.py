@@ -42,7 +42,9 @@ def check_agent(
     from ..agents import checker
     from ..agents.catalogue import parse_agent
 
-    settings = options.settings_from(config, pairs, market=market, seed=seed, timezone=timezone)
+    settings = options.settings_from(
+        config, pairs, agents=[agent], market=market, seed=seed, timezone=timezone
+    )
     # What the agent prints is no part of the result.
     with redirect_stdout(sys.stderr):
         spec = parse_agent(agent)

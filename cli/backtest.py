@@ -21,7 +21,7 @@ def backtest(
 ) -> None:
     """Run the desk in one process with no bus, at full speed."""
     from ..research.backtest import Backtest
-    from ..simulator.runs.folder import DESK_LOCK, hold
+    from ..simulator.runs.folder import DESK_LOCK, hold, how_to_go_on
     from .trading import run_settings
 
     choices = options.choices_from(
@@ -42,5 +42,5 @@ def backtest(
         with progress("Backtest") as show:
             summary = test.trade(show)
     if test.stopping:
-        notice(f"Stopped early, at tick {summary['ticks']:,}.")
+        notice(f"Stopped early. {how_to_go_on(run, 'backtest')}" if run else "Stopped early.")
     print_accounts(summary, as_json)

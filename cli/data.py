@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ..simulator.text import printable
 from . import options
 from .output import print_json
 
@@ -53,8 +54,4 @@ def _describe(summary: dict[str, Any], dropped: str) -> str:
     if more := instruments[SHOWN_INSTRUMENTS:]:
         lines.append(("", f"and {len(more):,} more"))
     lines += [("Note", note) for note in summary["notes"]]
-    # A file's own text must not reach the terminal as control codes.
-    return "\n".join(
-        f"{label:<11}" + "".join(char if char.isprintable() else "?" for char in text)
-        for label, text in lines
-    )
+    return "\n".join(f"{label:<11}{printable(text)}" for label, text in lines)

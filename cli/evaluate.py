@@ -12,6 +12,7 @@ from ..simulator.errors import InputError
 from . import options
 from .output import notice, print_json, print_table, progress
 
+LONGEST_SCHEDULE = 13
 AgentList = Annotated[list[str] | None, typer.Argument(metavar="AGENT...", help=options.AGENT_HELP)]
 Seeds = Annotated[int | None, typer.Option(help="Trainings and runs of each agent (3).")]
 Report = Annotated[
@@ -106,5 +107,8 @@ def print_findings(findings: Mapping[str, Any]) -> None:
     for keys in (RESULTS, COSTS):
         print_table(*account_table(findings, keys))
         print()
+    for name, figures in (findings["agents"] | findings["baselines"]).items():
+        if 1 < len(held := figures["charts"]["schedule"] or ()) <= LONGEST_SCHEDULE:
+            print(f"{name} holds, trade by trade: {', '.join(f'{share:.0%}' for share in held)}")
     for name, figures in findings["agents"].items():
         print(f"{name}: {figures['verdict'].upper()}. {figures['reason']}")

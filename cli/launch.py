@@ -25,10 +25,11 @@ from ..simulator.runs.folder import (
     fresh_run,
     has_journal,
     hold,
+    how_to_go_on,
 )
 from ..simulator.settings import Settings
-from .accounts import accounts_table
-from .output import notice, table
+from .accounts import account_notes, accounts_table
+from .output import notice, progress_lines, table_text
 
 
 def launch(
@@ -51,6 +52,8 @@ def launch(
         resumed = has_journal(run)
         try:
             settings = _settings_from_helper(run, choices)
+            if settings is None:
+                return _status(run)
             tell, show = stack.enter_context(_terminal())
 
             def listening(page_port: int) -> None:
@@ -60,7 +63,7 @@ def launch(
             supervisor = Supervisor(
                 run, settings, link, port, tell=tell, show=show, listening=listening
             )
-            asyncio.run(supervisor.run())
+            finished = asyncio.run(supervisor.run())
         except InputError:
             if not resumed:
                 _discard_if_unused(run, whole=ours)
@@ -70,22 +73,31 @@ def launch(
             raise typer.Exit(1) from None
     if not has_journal(run):
         return {"ticks": 0, "agents": {}}
+    notice(f"The run is in {run}." if finished else f"Stopped. {how_to_go_on(run)}")
+    return _status(run)
+
+
+def _status(run: Path) -> dict[str, Any]:
     from ..simulator.runs.control import read_status
 
-    notice(f"The run is in {run}.")
     return read_status(run)
 
 
-def _settings_from_helper(run: Path, choices: dict[str, Any]) -> Settings:
-    """Checking agents loads the compiler, which the supervisor need not carry for days."""
+def _settings_from_helper(run: Path, choices: dict[str, Any]) -> Settings | None:
+    """Return None for a run that is over.
+
+    Checking agents loads the compiler, which the supervisor need not carry for days.
+    """
     answers, answer = multiprocessing.Pipe(duplex=False)
 
     def check() -> None:
         with suppress(KeyboardInterrupt):
-            from .trading import run_settings
+            from .trading import compile_kernels, is_over, run_settings
 
             try:
-                answer.send(run_settings(run, choices))
+                settings = run_settings(run, choices)
+                compile_kernels()
+                answer.send(None if is_over(run, settings) else settings)
             except InputError as error:
                 answer.send(error)
 
@@ -136,7 +148,14 @@ def _terminal() -> Iterator[tuple[Callable[[str], None], Callable[[dict[str, Any
             notice(line)
 
     if not sys.stderr.isatty():
-        yield tell, lambda figures: None
+        report = progress_lines("Trading")
+
+        def log(figures: dict[str, Any]) -> None:
+            if figures["progress"]:
+                with suppress(OSError):
+                    report(figures["progress"])
+
+        yield tell, log
         return
     from rich.console import Console, Group
     from rich.live import Live
@@ -147,9 +166,11 @@ def _terminal() -> Iterator[tuple[Callable[[str], None], Callable[[dict[str, Any
 
         def show(figures: dict[str, Any]) -> None:
             tick, progress = figures["tick"], figures["progress"]
-            heading = Text(f"\nTick {tick:,}" if tick else "\nThe agents are rehearsing.")
+            heading = Text(f"\nTick {tick:,}")
             bar = [] if progress is None else [ProgressBar(1.0, progress, width=40), Text()]
-            accounts = table(*accounts_table(figures["accounts"]))
-            live.update(Group(heading, *bar, accounts), refresh=True)
+            accounts = figures["accounts"]
+            lines = table_text(*accounts_table(accounts), live.console.width)
+            notes = map(Text, account_notes(accounts))
+            live.update(Group(heading, *bar, Text(lines), *notes), refresh=True)
 
         yield tell, show

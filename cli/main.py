@@ -2,8 +2,10 @@
 
 import atexit
 import gc
+import logging
 import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -29,9 +31,25 @@ COMMANDS = {
 SERVICES = ("up", "replay", "join", "serve")
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"tickdesk {version('tickdesk')}")
+        raise typer.Exit
+
+
+def _tickdesk(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """A simulated trading desk for reinforcement-learning agents."""
+
+
 def build_app(first_word: str | None = None) -> typer.Typer:
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-    app.callback(help="A simulated trading desk for reinforcement-learning agents.")(lambda: None)
+    app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_tickdesk)
     every = [(panel, *entry) for panel, entries in COMMANDS.items() for entry in entries.items()]
     for panel, name, module in [entry for entry in every if entry[1] == first_word] or every:
         function = import_named(f".{module}:{name.replace('-', '_')}", __package__)
@@ -49,6 +67,10 @@ def main() -> None:
     if first_word not in SERVICES:
         gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    log = logging.getLogger("tickdesk")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
     try:
         build_app(first_word)(prog_name="tickdesk")
     except InputError as error:

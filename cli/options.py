@@ -31,7 +31,9 @@ AGENT_HELP = (
 )
 Agents = Annotated[list[str] | None, typer.Option("--agent", metavar="AGENT", help=AGENT_HELP)]
 Seed = Annotated[int | None, typer.Option("--seed", help="The same seed gives the same run.")]
-Ticks = Annotated[int | None, typer.Option("--ticks", help="Decisions, from the run's start.")]
+Ticks = Annotated[
+    int | None, typer.Option("--ticks", help="Ticks to trade, counted from the run's start.")
+]
 Timezone = Annotated[
     str | None,
     typer.Option("--timezone", metavar="ZONE", help="Of a file's times that have none (UTC)."),
@@ -97,7 +99,19 @@ def choices_from(config: Path | None, pairs: list[str] | None, **flags: Any) -> 
     return choices
 
 
-def settings_from(config: Path | None, pairs: list[str] | None, **flags: Any) -> "Settings":
+def settings_from(
+    config: Path | None,
+    pairs: list[str] | None,
+    inherit: tuple[str, ...] = ("market",),
+    **flags: Any,
+) -> "Settings":
+    """With no market chosen, `inherit` names the sections taken from the agents' checkpoints."""
     from ..simulator.settings import load_settings
 
-    return load_settings(choices_from(config, pairs, **flags))
+    choices = choices_from(config, pairs, **flags)
+    settings = load_settings(choices)
+    if not flags.get("agents"):
+        return settings
+    from ..agents.catalogue import own_settings, parse_agents
+
+    return load_settings(own_settings(parse_agents(settings.agents), choices, inherit) | choices)

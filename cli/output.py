@@ -2,15 +2,19 @@
 
 import json
 import math
+import re
+import shutil
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..simulator.text import money
+from ..simulator.text import money, printable
 
-if TYPE_CHECKING:
-    from rich.table import Table
+GAP = "  "
+FIGURE = r"-|-?\d[\d,.e+-]*(%|x costs| to .*)?"
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 3.0, 60.0
 
 
 def notice(text: str) -> None:
@@ -21,32 +25,52 @@ def print_json(result: dict[str, Any]) -> None:
     print(json.dumps(_finite(result), allow_nan=False), flush=True)
 
 
-def table(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> "Table":
-    """Cells are plain text, never markup. Floats are money, and None is a dash."""
-    from rich import box
-    from rich.table import Table
-    from rich.text import Text
-
-    result = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))
-    for column, heading in enumerate(headings):
-        wordy = all(isinstance(row[column], str) for row in rows)
-        result.add_column(heading, justify="left" if wordy else "right", overflow="fold")
-    for row in rows:
-        result.add_row(*(Text(_cell(value)) for value in row))
-    return result
+def table_text(headings: Sequence[str], rows: Sequence[Sequence[Any]], width: float) -> str:
+    """Floats are money, and None is a dash. Columns past the width go on below, never cut."""
+    columns = []
+    for heading, *values in zip(headings, *rows, strict=True):
+        cells = [heading, *map(_cell, values)]
+        wordy = not any(re.fullmatch(FIGURE, cell) for cell in cells)
+        pad = str.ljust if wordy or not columns else str.rjust
+        columns.append([pad(cell, max(map(len, cells))) for cell in cells])
+    names, *others = columns
+    blocks = [[names]]
+    for column in others:
+        used = sum(len(shown[0]) + len(GAP) for shown in blocks[-1])
+        if blocks[-1][1:] and used + len(column[0]) > width:
+            blocks.append([names])
+        blocks[-1].append(column)
+    texts = []
+    for block in blocks:
+        head, *lines = map(GAP.join, zip(*block, strict=True))
+        texts.append("\n".join(line.rstrip() for line in (head, "─" * len(head), *lines)))
+    return "\n\n".join(texts)
 
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-    from rich.console import Console
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else math.inf
+    print(table_text(headings, rows, width))
 
-    Console(width=None if sys.stdout.isatty() else 200).print(table(headings, rows))
+
+def progress_lines(task: str) -> Callable[..., None]:
+    """Return `show(share_done, note="")` for a log or a pipe: a line now and then."""
+    pause, due = FIRST_PAUSE_SECONDS, time.monotonic() + FIRST_PAUSE_SECONDS
+
+    def show(share_done: float, note: str = "") -> None:
+        nonlocal pause, due
+        if time.monotonic() > due:
+            pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+            due = time.monotonic() + pause
+            notice(f"{task}: {share_done:.0%} {note}".rstrip())
+
+    return show
 
 
 @contextmanager
 def progress(task: str) -> Iterator[Callable[..., None]]:
     """Yield `show(share_done, note="")`, which draws a bar where stderr is a terminal."""
     if not sys.stderr.isatty():
-        yield lambda share_done, note="": None
+        yield progress_lines(task)
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
@@ -65,7 +89,7 @@ def _cell(value: Any) -> str:
         return "-"
     if isinstance(value, float):
         return money(value) if abs(value) < 0.01 else f"{value:,.2f}"
-    return f"{value:,}" if type(value) is int else str(value)
+    return f"{value:,}" if type(value) is int else printable(str(value))
 
 
 def _finite(value: Any) -> Any:

@@ -5,21 +5,28 @@ from typing import Annotated
 
 import typer
 
+from ..simulator.runs.folder import find_run, how_to_go_on
+from ..simulator.text import counted
 from . import options
 from .accounts import print_accounts
 from .output import notice, print_json, progress
 
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The run's folder.")]
+AnyRun = Annotated[
+    Path | None,
+    typer.Argument(metavar="RUN", help="Default: the one running under ./runs, or the latest."),
+]
 Account = Annotated[
     str | None,
     typer.Option("--agent", metavar="NAME", help="One account, not the whole desk."),
 ]
 
 
-def status(run: RunFolder, as_json: options.Json = False) -> None:
+def status(run: AnyRun = None, as_json: options.Json = False) -> None:
     """Show a run's accounts and processes."""
     from ..simulator.runs.control import read_status
 
+    run = find_run(run)
     state = read_status(run)
     if not as_json:
         market = state["market"] or "no ticks yet"
@@ -30,18 +37,19 @@ def status(run: RunFolder, as_json: options.Json = False) -> None:
     print_accounts(state, as_json)
 
 
-def audit(run: RunFolder, as_json: options.Json = False) -> None:
+def audit(run: AnyRun = None, as_json: options.Json = False) -> None:
     """Recompute every account from the journal, and name the first difference."""
     from ..simulator.runs.audit import audit as recompute
 
+    run = find_run(run)
     with progress("Audit") as show:
         result = recompute(run, show)
     if as_json:
         print_json(result)
     elif result["ok"]:
         print(
-            f"The journal adds up: ticks {result['first_tick']:,} to {result['ticks']:,}, "
-            f"{len(result['agents'])} account(s), {result['fills']:,} fills."
+            f"The journal of {run} adds up: ticks {result['first_tick']:,} to {result['ticks']:,}, "
+            f"{counted(len(result['agents']), 'account')}, {counted(result['fills'], 'fill')}."
         )
     else:
         print(f"The journal does not add up. First difference: {result['difference']}.")
@@ -63,14 +71,14 @@ def export(
         print(f"Wrote {count:,} fills to {file}.")
 
 
-def halt(run: RunFolder, account: Account = None, as_json: options.Json = False) -> None:
+def halt(run: AnyRun = None, account: Account = None, as_json: options.Json = False) -> None:
     """Close positions at the next tick, and refuse orders until `resume`."""
-    _command(run, "halt", account, as_json)
+    _command(find_run(run), "halt", account, as_json)
 
 
-def resume(run: RunFolder, account: Account = None, as_json: options.Json = False) -> None:
-    """Lift a halt."""
-    _command(run, "resume", account, as_json)
+def resume(run: AnyRun = None, account: Account = None, as_json: options.Json = False) -> None:
+    """Lift a halt. A stopped desk is started again by `up --run RUN`."""
+    _command(find_run(run), "resume", account, as_json)
 
 
 def _command(run: Path, kind: str, account: str | None, as_json: bool) -> None:
@@ -79,4 +87,8 @@ def _command(run: Path, kind: str, account: str | None, as_json: bool) -> None:
     if not command(run, kind, account):
         notice(f"The desk has not answered. The {kind} is on file, and holds as soon as it does.")
         raise typer.Exit(1)
-    print_accounts(read_status(run), as_json)
+    state = read_status(run)
+    notice(f"{account or run} is {'halted' if kind == 'halt' else 'free to trade'}.")
+    if not state["running"]:
+        notice(f"Its desk is not running: {how_to_go_on(run)}")
+    print_accounts(state, as_json)

@@ -7,7 +7,15 @@ from typing import Annotated
 import typer
 
 from ..simulator.errors import InputError
-from ..simulator.runs.folder import DESK_LOCK, RUNS, fresh_run, has_journal, hold, is_running
+from ..simulator.runs.folder import (
+    DESK_LOCK,
+    RUNS,
+    fresh_run,
+    has_journal,
+    hold,
+    is_running,
+    read_processes,
+)
 from . import options
 from .accounts import print_accounts
 from .output import notice, print_json
@@ -55,7 +63,7 @@ def join(
     from ..services import standalone
     from ..services.bus import Scrape
     from ..services.link import Credentials, Link
-    from ..services.process import set_up_log
+    from ..services.process import set_up_log, set_up_sentences
     from ..simulator.names import check_name
     from ..simulator.runs.control import read_status
 
@@ -63,11 +71,17 @@ def join(
         check_name(agent)
         return print_json(Credentials.read(_running(run)).handout(agent))
     spec, scrape = parse_agent(agent), Scrape(bind, metrics_port, advertise)
-    set_up_log(spec.name)
+    spec.agent_class()
     if broker and not run:
+        set_up_log(spec.name)
         link = Link.parse(broker, desk)
         return uvloop.run(standalone.join_broker(link, spec, scrape, state, search=not desk))
     run = _running(run)
+    if spec.name in read_processes(run)["services"]:
+        raise InputError(
+            f"The desk runs a {spec.name} of its own. Write NAME={agent} to add another."
+        )
+    set_up_sentences()
     notice(f"{spec.name} joins {run}. Ctrl-C saves it and leaves; its positions stay.")
     uvloop.run(standalone.join_run(run, spec, scrape))
     summary = read_status(run)

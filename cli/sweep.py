@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from ..simulator.errors import InputError
+from ..simulator.text import counted
 from . import options
 from .evaluate import AgentList, Report, Seeds, check_page
 from .output import notice, print_json, print_table, progress
@@ -62,6 +63,7 @@ def sweep(
         config,
         pairs,
         agents=[*(agents or ()), *(agent or ())],
+        market=market and market[0],
         seed=seed,
         ticks=ticks,
         timezone=timezone,
@@ -78,7 +80,9 @@ def sweep(
     with redirect_stdout(sys.stderr):
         search = Sweep(make_trials(settings, specs, markets, parse_axes(vary or ()), trials), run)
     folder, done = search.folder.path, len(search.rows)
-    notice(f"{len(search.trials):,} trial(s) in {folder}" + (f", {done:,} done" if done else ""))
+    notice(
+        f"{counted(len(search.trials), 'trial')} in {folder}" + (f", {done:,} done" if done else "")
+    )
     if address and search.cargo.size() > LARGEST_CARGO:
         notice("The files are too large to ship, so every node must have them at the same paths.")
     try:
@@ -92,7 +96,7 @@ def sweep(
     results.write_table(table, result["trials"])
     results.write_sweep_report(page, result)
     if failed := [row for row in result["trials"] if row["error"]]:
-        notice(f"{len(failed):,} trial(s) failed. Trial {failed[0]['trial']}: {failed[0]['error']}")
+        notice(f"{len(failed):,} failed, first trial {failed[0]['trial']}: {failed[0]['error']}")
     notice(f"Wrote {table} and {page}")
     if as_json:
         print_json(without_charts(result) | {"table": str(table), "report": str(page)})

@@ -1,11 +1,16 @@
-"""Settles the settings of a command that trades."""
+"""What comes before trading: the settings of a new or resumed run, and compiled kernels."""
 
 import re
 from pathlib import Path
 from typing import Any
 
-from ..agents.catalogue import parse_agents
+from ..agents.catalogue import own_settings, parse_agents
+from ..research.backtest import Backtest
+from ..simulator.compiled import is_cached
+from ..simulator.ledger import quote_charges
 from ..simulator.names import NAME_PATTERN, check_name
+from ..simulator.runs.folder import has_journal
+from ..simulator.runs.journal import Journal
 from ..simulator.runs.resuming import settle_settings
 from ..simulator.settings import Settings, load_settings
 from .output import notice
@@ -27,6 +32,22 @@ def run_settings(run: Path | None, choices: dict[str, Any], *, guests: bool = Fa
     if texts:
         choices["agents"] = [*(f"{name}={name}" for name in names), *(s.text() for s in specs)]
     defaults = {} if guests else {"agents": [f"{name}={name}" for name in DESK_AGENTS]}
+    if not (run and has_journal(run)):
+        defaults |= own_settings(specs, choices)
     if run is None:
         return load_settings(defaults | choices)
     return settle_settings(run, choices, defaults, notice)
+
+
+def is_over(run: Path, settings: Settings) -> bool:
+    if not (settings.ticks and has_journal(run)):
+        return False
+    with Journal(run) as journal:
+        return journal.last_tick >= settings.ticks
+
+
+def compile_kernels() -> None:
+    """Else each of a desk's processes would compile them at once, and miss its first tick."""
+    if not is_cached(quote_charges):
+        brief = {"agents": ["q-learning", "momentum"], "ticks": 20, "rehearsal.steps": 40_000}
+        Backtest(load_settings(brief), None, notice).trade(lambda *_: None)

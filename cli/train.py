@@ -1,5 +1,7 @@
 """The `train` command."""
 
+import shlex
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +12,8 @@ from ..simulator.errors import InputError
 from . import options
 from .output import notice, print_json, progress
 
+# A checkpoint goes on under the settings that it was trained with.
+CONTINUED = ("market", "costs", "risk", "exploration", "rehearsal")
 BARS = "▁▂▃▄▅▆▇█"
 
 
@@ -34,8 +38,6 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Train an agent in one process, and save it as a checkpoint."""
-    import sys
-
     from ..agents.catalogue import parse_agent
     from ..agents.checkpoint import is_checkpoint
     from ..agents.trader import Trader
@@ -45,7 +47,7 @@ def train(
     from ..simulator.runs.experience import read_terms
 
     flags = {"market": market, "seed": seed, "ticks": ticks, "timezone": timezone}
-    settings = options.settings_from(config, pairs, **flags)
+    settings = options.settings_from(config, pairs, CONTINUED, agents=[agent], **flags)
     settings = settings.changed({"learning.keep_learning": True})
     spec = parse_agent(agent)
     out = out or _unused(spec.name)
@@ -79,7 +81,8 @@ def train(
         # Half a training must not take the place of a whole one.
         partial = _unused(f"{out.with_suffix('')}-interrupted")
         trader.save(partial)
-        notice(f"Interrupted. `tickdesk train {partial}` goes on from here.")
+        again = shlex.join(["tickdesk", "train", str(partial), "--out", str(out)])
+        notice(f"Interrupted. `{again}` goes on from here.")
         raise
     trader.save(out)
     for warning in result.warnings:
@@ -106,6 +109,8 @@ def _unused(name: str) -> Path:
 
 def _sketch(curve: Sequence[tuple[int, float, float]]) -> str:
     rewards = [reward for _, _, reward in curve]
-    low, span = min(rewards), (max(rewards) - min(rewards)) or 1.0
-    bars = "".join(BARS[round((reward - low) / span * (len(BARS) - 1))] for reward in rewards)
+    # The first, clueless steps would flatten all the others.
+    low = sorted(rewards)[len(rewards) // 20]
+    step = (max(rewards) - low) / (len(BARS) - 1) or 1.0
+    bars = "".join(BARS[max(round((reward - low) / step), 0)] for reward in rewards)
     return f"{rewards[0]:,.4g} {bars} {rewards[-1]:,.4g}"

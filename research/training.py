@@ -84,10 +84,13 @@ def train(
                 report(result, min(done, 1.0))
         if done >= 1:
             break
+    if not recent and (trader.terms.synthetic or result.steps >= limit):
+        fewest = 2 * trader.rehearsal.markets
+        raise InputError(f"That is too short to learn from. Train for {fewest:,} steps or more.")
     if not recent:
         raise InputError(
             f"{trader.terms.market} gave too few ticks to learn from. "
-            "Give more steps, a longer file or a shorter market.interval."
+            "Give a longer file or a shorter market.interval."
         )
     trader.prepared = True
     if not trader.agent.metrics().get("updates", 1):

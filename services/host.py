@@ -14,12 +14,13 @@ import structlog
 from ..agents.catalogue import AgentSpec
 from ..agents.pilot import AgentError
 from ..agents.seat import Seat
+from ..simulator.advice import REMEDIES, explain_refusal
 from ..simulator.errors import InputError
 from ..simulator.settings import Settings, validate
 from ..simulator.terms import Terms
 from .bus import Bus, race
 from .messages import IN_USE, PROTOCOL, Hello, Order, Round, Welcome, decode
-from .rounds import observe_round, own_round
+from .rounds import load_kernels, observe_round, own_round
 
 HELLO_SECONDS = 0.25
 QUIET_SECONDS = 2.0
@@ -62,6 +63,7 @@ class AgentHost:
         self._traded_at = -math.inf
         self._in_use_since: float | None = None
         self._failures = 0
+        self._advised: set[str] = set()
         bus.before_heartbeat = self._note_learning
 
     async def run(self) -> None:
@@ -141,7 +143,9 @@ class AgentHost:
 
     def _is_welcome(self, welcome: Welcome) -> bool:
         if welcome.refused == IN_USE:
-            self._in_use_since = self._in_use_since or time.monotonic()
+            if self._in_use_since is None:
+                self._in_use_since = time.monotonic()
+                log.info("The account is in use. Waiting for it to come free.", milestone=True)
             if time.monotonic() - self._in_use_since < IN_USE_SECONDS:
                 return False
         if welcome.refused:
@@ -160,8 +164,11 @@ class AgentHost:
         )
         if not seat.prepared:
             self._bus.state = "rehearsing"
+            if seat.rehearsal_steps:
+                log.info(f"{seat.name} rehearses.", milestone=True)
             await self._rehearse(seat)
             seat.keep()
+        load_kernels(terms)
         # What is loaded by now stays, and the collector's walks over it would delay orders.
         gc.freeze()
         self._state, self._bus.state, self._kept_at = "ready", "trading", time.monotonic()
@@ -191,7 +198,7 @@ class AgentHost:
         if last.tick < welcome.tick:
             return self._say_hello() if missed else None
         if not self._admitted:
-            log.info("trading", tick=last.tick)
+            log.info(f"{seat.name} trades from tick {last.tick:,}.", milestone=True)
         self._admitted = True
         if last.tick + 1 >= seat.next_tick:
             await self._trade(seat, last)
@@ -203,6 +210,10 @@ class AgentHost:
         except (KeyError, ValueError):
             bus.metrics.errors += 1
             return
+        refused = message.accounts[seat.name].refused
+        if refused in REMEDIES and refused not in self._advised:
+            self._advised.add(refused)
+            log.warning(f"An order of {seat.name} was {explain_refusal(refused)}")
         fresh = tick != seat.decided
         bus.metrics.ticks += fresh
         bus.metrics.gaps += seat.decided is not None and tick > seat.next_tick

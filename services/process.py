@@ -32,6 +32,20 @@ def set_up_log(name: str) -> None:
     quieten_libraries()
 
 
+def set_up_sentences() -> None:
+    """For a person at a terminal: warnings and milestones alone, as plain lines."""
+
+    def sentence(_logger: object, level: str, entry: Any) -> str:
+        if level == "info" and not entry.get("milestone"):
+            raise structlog.DropEvent
+        return entry["event"]
+
+    structlog.configure(
+        processors=[sentence], logger_factory=structlog.WriteLoggerFactory(sys.stderr)
+    )
+    quieten_libraries()
+
+
 def quieten_libraries() -> None:
     """They report each lost connection at length, and the bus reports it once."""
     for library in ("mqtt", "amqtt", "transitions"):

@@ -76,6 +76,15 @@ def observe_round(terms: Terms, message: Round, name: str) -> tuple[Observation,
     return obs, None if report.outcome is None else _records(report.outcome, OUTCOME, count)
 
 
+def load_kernels(terms: Terms) -> None:
+    """Observe a blank tick, since the first call takes longer than a live tick lasts."""
+    count = len(terms.instruments)
+    features = np.zeros((count, len(terms.market_features)), np.float32)
+    held = np.zeros(count, HOLDING)
+    tick = Tick(0, 0, np.ones(count, QUOTE), NO_FILL_QUOTES, features)
+    observe(terms, tick, held["position"], held["shift"], 0.0)
+
+
 def _columns(records: Records) -> dict[str, list[float]]:
     table = records.view(np.float64).reshape(len(records), -1)
     return dict(zip(records.dtype.names or (), table.T.tolist(), strict=True))

@@ -53,8 +53,8 @@ class Supervisor:
         self._url: str | None = None
         self._trading = False
 
-    async def run(self) -> None:
-        """Return when the run has reached its end, or at a signal."""
+    async def run(self) -> bool:
+        """Return True when the run has reached its end, and False at a signal."""
         stop = asyncio.Event()
         on_stop_signal(stop.set)
         port = self._page_port()
@@ -66,7 +66,7 @@ class Supervisor:
                 listener.close()
             credentials = Credentials.issue(self._run, link, embedded=not self._link)
             shared = f", as the desk {link.desk} on {link.url}" if self._link else ""
-            self._tell(f"Starting {self._run}{shared}.")
+            self._tell(f"Starting {self._run}{shared}. Learners rehearse before the first tick.")
             for job in self._jobs(credentials, port, listener.fileno()):
                 self._children[job["name"]] = Child(job, self._run, self._tell)
             bus = Bus(credentials.link_for("supervisor"), "supervisor")
@@ -82,6 +82,7 @@ class Supervisor:
         for child in self._children.values():
             if child.refusal:
                 raise InputError(child.refusal)
+        return not stop.is_set()
 
     def _jobs(self, credentials: Credentials, port: int, descriptor: int) -> list[dict[str, Any]]:
         launch = secrets.token_hex(8)

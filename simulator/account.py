@@ -156,6 +156,7 @@ class Account:
             "halt_reason": standing.halt_reason,
         }
         if standing.parent_orders:
+            figures["parent_orders"] = standing.parent_orders
             # The block arrives at the mid, so all that is lost from there is shortfall.
             figures["implementation_shortfall"] = -pnl / standing.parent_orders
         return figures

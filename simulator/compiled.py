@@ -1,5 +1,6 @@
 """How per-tick kernels are compiled, and the array types that they share."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -8,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 from numpy.typing import NDArray
 
 Floats = NDArray[Any]
@@ -40,3 +42,25 @@ def _shared_kernels_changed() -> float:
 
 def record(*fields: str) -> np.dtype[Any]:
     return np.dtype([(field, np.float64) for field in fields])
+
+
+class _Announcer(event.Listener):
+    """Logs the first compilation, which would otherwise be a silent wait."""
+
+    said = False
+
+    def on_start(self, event: Any) -> None:
+        ours = event.data["dispatcher"].py_func.__module__.startswith("tickdesk.")
+        if ours and not self.said:
+            self.said = True
+            logging.getLogger("tickdesk").info("Compiling kernels for their first use.")
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
+
+
+def is_cached(function: Any) -> bool:
+    return any(Path(function.stats.cache_path).glob(f"*.{function.__name__}-*.nbi"))

@@ -7,6 +7,7 @@ import numpy as np
 
 from .compiled import Records, record
 from .settings import Section
+from .text import counted, money
 
 RULE = record(
     "max_position",
@@ -83,12 +84,11 @@ class Terms(Section):
         return isinstance(other, Terms) and self.model_dump() == other.model_dump()
 
     def describe(self) -> str:
-        """Say in a line which costs and limits are in force."""
-        size = self.max_position[0]
+        """Say in two lines which costs and limits are in force."""
+        size = f"{float(f'{self.max_position[0]:.6g}'):,.15g}"
         return (
-            f"{self.market}: {len(self.instruments)} instrument(s), capital {self.capital:,.6g}, "
-            f"fee {self.fee_bps:g} bp, spread and square-root impact as quoted. "
-            f"{self.instruments[0]}: max position {size:,.6g}, permanent impact "
-            f"{self.permanent[0]:.3g} and transient {self.transient[0]:.3g} a unit, "
-            f"decay {self.decay:g}, risk aversion {self.aversion:.3g}"
+            f"{self.market}: {counted(len(self.instruments), 'instrument')}, capital "
+            f"{money(self.capital)}, fee {self.fee_bps:g} bp, spread and root impact as quoted.\n"
+            f"{self.instruments[0]}: max position {size}, impact g {self.permanent[0]:.3g} and "
+            f"k {self.transient[0]:.3g}, decay {self.decay:g}, risk aversion {self.aversion:.3g}."
         )

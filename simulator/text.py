@@ -11,3 +11,12 @@ def inert(text: str) -> str:
     """Keep a spreadsheet from running a cell as a formula."""
     runs = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{text}" if runs else text
+
+
+def printable(text: str) -> str:
+    """A user's own text must not reach the terminal as control codes."""
+    return "".join(char if char.isprintable() else "?" for char in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -135,7 +135,9 @@ def test_a_refused_start_says_why_and_leaves_no_run(cli, tmp_path):
 
     cli.json("backtest", "--market", "signal", "--agent", "random", "--ticks", 1, "--run", "old")
     (tmp_path / "new").mkdir()
-    message = cli.refusal("up", "--agent", "old/agents/random.pt", "--run", "new")
+    message = cli.refusal(
+        "up", "--agent", "old/agents/random.pt", "--market", "stocks", "--run", "new"
+    )
     assert "features differ" in message
     assert "return_1" in message
     assert cli.json("backtest", "--agent", "flat", "--ticks", 1, "--run", "new")["ticks"] == 1

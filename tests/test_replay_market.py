@@ -229,6 +229,12 @@ def test_the_default_position_is_one_that_the_market_can_bear(path, header, pric
     assert block.terms.capital == pytest.approx(value)
 
 
+@pytest.mark.parametrize(("size", "said"), [(0.5, True), (2, False)])
+def test_a_position_of_over_a_hundred_volumes_is_pointed_out(path, size, said):
+    write(path, "close,volume", [(60 * n, 100, size) for n in range(9)])
+    assert any("200 times" in line for line in open_feed(path).market.notices) == said
+
+
 def test_daily_noise_is_not_taken_for_a_spread():
     quotes = whole("sp500").quotes
     assert np.median(quotes["half_spread"] / quotes["mid"]) == pytest.approx(0.5e-4)

@@ -12,6 +12,7 @@ from ...agents.built_in import BUILT_IN
 from ...agents.catalogue import AgentSpec
 from ...agents.trader import Trader
 from ...simulator.account import Account, Limits
+from ...simulator.advice import explain_refusal
 from ...simulator.compiled import Records
 from ...simulator.errors import InputError
 from ...simulator.feed import Feed, Stream
@@ -94,8 +95,10 @@ def attempt(spec: AgentSpec, settings: Settings, plan: Plan, seed: int) -> Attem
         score = scorer.score(trader)
         track.figures["reward_per_tick"] = score.reward_per_tick
         track.figures["share_of_optimum"] = score.share_of_optimum
-    refused = venue.refusals[spec.name]
-    warnings = [f"Orders were refused as {reason}." for reason in refused if reason != "halted"]
+    refused = [reason for reason in venue.refusals[spec.name] if reason != "halted"]
+    if refused and venue.refusals[spec.name].total() == plan.ticks and not halt_reason:
+        raise InputError(f"Every order of {spec.name} was {explain_refusal(refused[0])}")
+    warnings = [f"Orders were {explain_refusal(reason)}" for reason in refused]
     last = trainings[-1] if trainings else Training()
     return Attempt(
         track=track,

@@ -1,9 +1,9 @@
 """Findings in words and rows of text, the same in the terminal and in the report."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from ...simulator.text import money
+from ...simulator.text import counted, money
 
 Table = tuple[list[str], list[list[str]]]
 
@@ -11,10 +11,12 @@ COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "pnl": ("P&L", money),
     "pnl_interval": ("Interval", lambda ends: " to ".join(map(money, ends))),
     "reward_per_tick": ("Reward a tick", lambda x: money(x) if abs(x) >= 10 else f"{x:z.3g}"),
+    "implementation_shortfall": ("Shortfall an order", money),
+    "shortfall_bps": ("In bp", "{:z,.1f}".format),
+    "risk_an_order": ("Risk an order", money),
     "share_of_optimum": ("Of optimum", "{:z.1%}".format),
-    "implementation_shortfall": ("Shortfall", money),
     "sharpe": ("Sharpe", "{:z,.2f}".format),
-    "max_drawdown": ("Drawdown", money),
+    "max_drawdown": ("Max drawdown", money),
     "gross_pnl": ("Gross P&L", money),
     "spread": ("Spread", money),
     "fees": ("Fees", money),
@@ -24,11 +26,12 @@ COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "fills": ("Fills", "{:,.0f}".format),
     "exploration_spent": ("Exploration", money),
 }
-RESULTS, COSTS = list(COLUMNS)[:7], list(COLUMNS)[7:]
-OPTIONAL = ("share_of_optimum", "implementation_shortfall")
+RESULTS = ("pnl", "pnl_interval", "reward_per_tick", "share_of_optimum", "sharpe", "max_drawdown")
+ORDER_RESULTS = ("implementation_shortfall", "shortfall_bps", "risk_an_order", "share_of_optimum")
+COSTS = tuple(key for key in COLUMNS if key not in RESULTS + ORDER_RESULTS)
 
 
-def account_table(findings: Mapping[str, Any], keys: Iterable[str]) -> Table:
+def account_table(findings: Mapping[str, Any], keys: tuple[str, ...]) -> Table:
     """Agents come first, then baselines."""
     accounts = [*findings["agents"].items(), *findings["baselines"].items()]
     headings, rows = figure_table([figures for _, figures in accounts], keys)
@@ -36,12 +39,11 @@ def account_table(findings: Mapping[str, Any], keys: Iterable[str]) -> Table:
     return ["Account", *headings], named
 
 
-def figure_table(accounts: list[Mapping[str, Any]], keys: Iterable[str]) -> Table:
-    shown = [
-        key
-        for key in keys
-        if key not in OPTIONAL or any(one.get(key) is not None for one in accounts)
-    ]
+def figure_table(accounts: list[Mapping[str, Any]], keys: tuple[str, ...]) -> Table:
+    if keys == RESULTS and any(one.get("parent_orders") for one in accounts):
+        keys = ORDER_RESULTS
+    known = any(one.get("share_of_optimum") is not None for one in accounts)
+    shown = [key for key in keys if known or key != "share_of_optimum"]
     rows = [
         ["-" if one.get(key) is None else COLUMNS[key][1](one[key]) for key in shown]
         for one in accounts
@@ -52,7 +54,9 @@ def figure_table(accounts: list[Mapping[str, Any]], keys: Iterable[str]) -> Tabl
 def scope(findings: Mapping[str, Any]) -> str:
     """Say what was scored."""
     agents, count = findings["agents"].values(), findings["instruments"]
-    words = f"{findings['ticks']:,} ticks of {count:,} instrument{'s' * (count != 1)}"
+    words = f"{counted(findings['ticks'], 'tick')} of {counted(count, 'instrument')}"
+    if orders := max(agent.get("parent_orders") or 0 for agent in agents):
+        words = f"{counted(round(orders), 'parent order')} in {words}"
     if not findings["synthetic"]:
         first, last = (findings[end][:19].replace("T", " ") for end in ("first_time", "last_time"))
         words += f", {first} to {last} UTC"
@@ -61,7 +65,11 @@ def scope(findings: Mapping[str, Any]) -> str:
     if findings["synthetic"]:
         words += ", on paths that no agent has met"
     elif any(agent["trained"] for agent in agents):
-        folds = findings["folds"]
-        words += f", in {folds} walk-forward fold{'s' * (folds != 1)}"
+        words += f", in {counted(findings['folds'], 'walk-forward fold')}"
     seeds = max(len(agent["seeds"]) for agent in agents)
-    return words + (f". Figures are means of {seeds} seeds." if seeds > 1 else ".")
+    words += f". Figures are means of {seeds} seeds." if seeds > 1 else "."
+    if findings["synthetic"] and not orders:
+        words += (
+            "\nThe market is made up: any edge is planted, and Sharpe takes a tick for a minute."
+        )
+    return words

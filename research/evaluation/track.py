@@ -135,7 +135,12 @@ class Tracker:
             "share_of_optimum": None,
         }
         if self._orders:
-            figures["implementation_shortfall"] = -pnl / self._orders
+            figures |= {
+                "parent_orders": self._orders,
+                "implementation_shortfall": -pnl / self._orders,
+                "shortfall_bps": -1e4 * pnl / self._turnover if self._turnover else None,
+                "risk_an_order": total["penalty"] / self._orders,
+            }
         tick_numbers = np.append(np.arange(0, self._ticks, self._period), self._ticks)
         return Track(
             ticks=self._ticks,

@@ -41,12 +41,13 @@ def judge(
     luck = max(chance_of_luck(gains), chance_of_luck(timing))
     p_value = min(1.0, compared * luck) if timing.sum() > ROUNDING * foresight else 1.0
     low, high = total_interval(gains, level)
+    orders = track.figures.get("parent_orders") or 1
     result = f"{'made' if total > 0 else 'lost'} {money(abs(total))} after costs"
     if twap:
-        result = f"did {money(abs(total))} {'better' if total > 0 else 'worse'} than twap"
-        result += " in costs and risk"
+        result = f"did {money(abs(total) / orders)} an order {'better' if total > 0 else 'worse'}"
+        result += " than twap in costs and risk"
     among = f", allowing for {compared:,} compared" if compared > 1 else ""
-    interval = f"{(1 - level) * 100:g}% interval is {money(low)} to {money(high)}"
+    interval = f"{(1 - level) * 100:g}% interval is {money(low / orders)} to {money(high / orders)}"
     idle, winners = not by_seed.any(), int((by_seed.sum(axis=1) > 0).sum())
 
     def verdict(word: str, reason: str) -> Verdict:

@@ -15,14 +15,14 @@ from .figures import Figure, figures
 METHOD = (
     "An agent has an edge when its gain after all costs (in a liquidation: over twap, risk "
     "included) is more than luck explains, and more than holding its own average position would "
-    "have made. The chance of luck is multiplied by the number compared. Intervals come from a "
-    "block bootstrap. Open positions are closed at the end, at the usual costs. Sharpe ratios are "
+    "have made. The chance of luck is multiplied by the number compared. "
+    "Open positions are closed at the end, at the usual costs. Sharpe ratios are "
     "yearly."
 )
 NO_VERDICT = (
     "This is the record of one run, in which agents may have been learning, so it gives no "
-    "verdict: tickdesk evaluate does. Open positions are marked, not closed. Intervals come from a "
-    "block bootstrap. Sharpe ratios are yearly."
+    "verdict: tickdesk evaluate does. Open positions are marked, not closed. "
+    "Sharpe ratios are yearly."
 )
 
 
@@ -46,13 +46,14 @@ def findings_section(findings: Mapping[str, Any]) -> str:
         *(f"{name}: {text}" for name, agent in agents.items() for text in agent["warnings"]),
         *findings["notices"],
         METHOD if cards else NO_VERDICT,
+        f"Intervals are at {(1 - findings['level']) * 100:g}%, from a block bootstrap.",
     ]
     return "\n".join(
         [
             f'<p class="scope">{escape(scope(findings))}</p>',
             f'<div class="cards">{"".join(cards)}</div>',
             table(
-                f"Results, with a {(1 - findings['level']) * 100:g}% interval for P&L",
+                "Results",
                 account_table(findings, RESULTS),
                 len(agents),
             ),

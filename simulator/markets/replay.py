@@ -10,7 +10,7 @@ import numpy as np
 from ..compiled import Floats
 from ..errors import InputError
 from ..features import FEATURES, FeatureEstimator
-from ..files import History, read_history
+from ..files import Instrument, read_history
 from ..files.history import iso_time
 from ..files.sources import find_sources
 from ..settings.files import FileSettings
@@ -36,10 +36,10 @@ LARGEST_FEATURE = 1e18
 class _Recording:
     """What every replay of the same files and parameters shares."""
 
-    history: History
     series: list[Series]
     half_spreads: list[Floats]
     traded: list[Floats | None]  # volume before each row, and after the last
+    usual_volumes: Floats  # of a tick, or 0 where the file has none
     times: Floats
     notices: list[str]
 
@@ -60,6 +60,7 @@ class Replay(Market):
         self.features = (*FEATURES, *(f"file_{n}" if n in TAKEN_NAMES else n for n in extras))
 
         sizes = np.full(self.count, self.settings.risk.max_position or self._default_sizes())
+        self.notices += _warn_of_size(recording, sizes)
         self._volume = (POSITIONS_IN_VOLUME * sizes, np.zeros(self.count))
         self._estimator = FeatureEstimator(self.count)
         self._built = 0
@@ -163,8 +164,8 @@ def _record(paths: tuple[str, ...], choices: str, versions: object) -> _Recordin
             "market.end."
         )
     notices.append(
-        f"{kind.capitalize()}, {iso_time(times[0])} to {iso_time(times[-1])}: {len(times):,} ticks "
-        f"at market.interval={clock}. Orders fill at {FILLS[kind].format(given.latency_ms)}."
+        f"{kind.capitalize()}, {iso_time(times[0])} to {iso_time(times[-1])}: {len(times) - 1:,} "
+        f"ticks at market.interval={clock}. Orders fill at {FILLS[kind].format(given.latency_ms)}."
     )
     if history.instruments[0].half_spread is None:
         notices.append("The file has no quotes, so the spread is estimated from past prices.")
@@ -176,7 +177,27 @@ def _record(paths: tuple[str, ...], choices: str, versions: object) -> _Recordin
         None if rows.volume is None else np.append(0.0, np.cumsum(rows.volume))
         for rows in history.instruments
     ]
-    return _Recording(history, series, half_spreads, traded, times, notices)
+    usual = np.array([_usual_volume(rows, len(times)) for rows in history.instruments])
+    return _Recording(series, half_spreads, traded, usual, times, notices)
+
+
+def _warn_of_size(recording: _Recording, sizes: Floats) -> list[str]:
+    """This looks at the whole file, so it is for the user alone and sets nothing."""
+    usual = recording.usual_volumes
+    times = np.divide(sizes, usual, out=np.zeros(len(sizes)), where=usual > 0)
+    if times.max() <= POSITIONS_IN_VOLUME:
+        return []
+    return [
+        f"The largest position in {recording.series[times.argmax()].rows.name} is "
+        f"{times.max():,.0f} times a tick's volume, so impact will outweigh all else. Lower "
+        "risk.max_position, or if sizes count lots, set market.size_scale."
+    ]
+
+
+def _usual_volume(rows: Instrument, ticks: int) -> float:
+    if rows.volume is not None:
+        return rows.volume.sum() / ticks
+    return 0.0 if rows.bid_size is None else float(rows.bid_size.mean())
 
 
 def _check_overlap(series: list[Series]) -> list[str]:

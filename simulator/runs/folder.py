@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import shlex
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,6 +44,25 @@ def fresh_run() -> Path:
 
 def has_journal(run: Path) -> bool:
     return os.path.exists(run / JOURNAL_FILE)
+
+
+def how_to_go_on(run: Path, command: str = "up") -> str:
+    return f"`tickdesk {command} --run {shlex.quote(str(run))}` goes on from here."
+
+
+def find_run(given: Path | None) -> Path:
+    """With none given, return the one under `runs/` whose desk is running, or else the latest."""
+    if given:
+        return given
+    running = [run for run in sorted(RUNS.glob("*")) if is_running(run)]
+    if running[1:]:
+        raise InputError(f"Several desks are running: {', '.join(map(str, running))}. Name one.")
+    journals = sorted(RUNS.glob(f"*/{JOURNAL_FILE}"), key=os.path.getmtime)
+    if not running and not journals:
+        raise InputError(
+            f"There is no run under ./{RUNS}. Start one with `tickdesk up`, or name its folder."
+        )
+    return running[0] if running else journals[-1].parent
 
 
 def checkpoint_path(run: Path, account: str) -> Path:

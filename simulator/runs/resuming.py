@@ -30,7 +30,7 @@ def settle_settings(
         journal.check_file()
         settings, last = agreed(journal.settings, choices, str(run)), journal.last_tick
     if settings.ticks and settings.ticks <= last:
-        tell(f"{run} has made {last:,} decisions already. Give a larger --ticks to go on.")
+        tell(f"{run} is at tick {last:,} already. Give a larger --ticks to go on.")
     else:
         tell(f"Resuming {run} at tick {last:,}.")
     return settings

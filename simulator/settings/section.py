@@ -23,6 +23,9 @@ def validate(model: type[SectionType], values: dict[str, Any], prefix: str = "")
         path = [part for part in problem["loc"] if isinstance(part, str)]
         key = prefix + ".".join(path)
         if problem["type"] == "extra_forbidden":
+            for name in model.model_fields:
+                if name != path[0] and path[-1] in _keys_beside(model, [name, ""]):
+                    raise InputError(f"There is no setting {key}. Try {name}.{path[-1]}.") from None
             known = ", ".join(_keys_beside(model, path)) or "none"
             raise InputError(f"There is no setting {key}. The keys here are: {known}.") from None
         reason = problem["msg"].removeprefix("Value error, ").rstrip(".")

@@ -87,7 +87,7 @@ export function drawCosts(accounts) {
   draw("costs", accounts.some((account) => account.fills) ? traces : [], {
     barmode: "relative", bargap: 0.42, hovermode: "y unified", empty: "No fill yet",
     x: { showgrid: true, hoverformat: ",.2f", rangemode: "tozero" },
-    y: { type: "category", autorange: "reversed", showgrid: false },
+    y: { type: "category", autorange: "reversed", dtick: 1, showgrid: false },
   });
 }
 

@@ -1,0 +1,11 @@
+"""What an agent's author can do about an order that execution refuses."""
+
+REMEDIES = {
+    "wrong_shape": "Return one target for all instruments, or one for each: len(obs.position).",
+    "not_finite": "Guard divisions and logarithms. Features start at 0, and a variance can be 0.",
+    "position_limit": "Targets are fractions of the largest position: use np.clip(target, -1, 1).",
+}
+
+
+def explain_refusal(reason: str) -> str:
+    return f"refused as {reason}. {REMEDIES.get(reason, '')}".rstrip()
