@@ -2,8 +2,8 @@
 
 # Modules are named, not imported, so that only a process with a neural learner loads torch.
 LEARNERS = {
-    "q-learning": ".learners.tabular:QLearning",
-    "sarsa": ".learners.tabular:Sarsa",
+    "q-learning": ".learners.q_learning:QLearning",
+    "sarsa": ".learners.sarsa:Sarsa",
     "dqn": ".learners.dqn:DQN",
     "reinforce": ".learners.reinforce:Reinforce",
     "a2c": ".learners.a2c:A2C",

@@ -90,14 +90,14 @@ def report(
 
 
 def check_page(page: Path | None) -> None:
+    from ..research.report.page import is_report
     from ..simulator.durable import check_writable
 
     if page is None:
         return
-    # A slip such as `--report prices.csv` must not replace the user's data.
     if page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"A report is a web page, so {page} must end in .html.")
-    check_writable(page)
+    check_writable(page, is_report)
 
 
 def print_findings(findings: Mapping[str, Any]) -> None:

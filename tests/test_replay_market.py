@@ -235,6 +235,18 @@ def test_a_position_of_over_a_hundred_volumes_is_pointed_out(path, size, said):
     assert any("200 times" in line for line in open_feed(path).market.notices) == said
 
 
+@pytest.mark.parametrize("name", ["Adj Close", "adjClose", "5. adjusted close"])
+def test_a_split_is_no_loss_and_a_dividend_or_a_crash_is_no_split(path, name):
+    # Four for one on the third day, a dividend on the fourth, and a crash on the fifth.
+    closes, adjusted = [400, 400, 110, 108, 54, 55], [98, 98, 107.8, 108, 54, ""]
+    rows = [(DAY * n, c, c, a) for n, (c, a) in enumerate(zip(closes, adjusted, strict=True))]
+    write(path, f"open,close,{name}", rows)
+    assert whole(path).quotes["mid"].ravel() == pytest.approx([400, 400, 440, 432, 216, 220])
+    account, _ = trade(open_feed(path, FREE), lambda obs: 1)
+    assert account.summary()["pnl"] == pytest.approx(220 - 400)
+    assert whole(path, columns={"close": name}).quotes["mid"][2] == 107.8
+
+
 def test_daily_noise_is_not_taken_for_a_spread():
     quotes = whole("sp500").quotes
     assert np.median(quotes["half_spread"] / quotes["mid"]) == pytest.approx(0.5e-4)

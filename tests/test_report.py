@@ -75,3 +75,11 @@ def test_a_runs_page_has_the_runs_own_figures(browser, cli, tmp_path):
     assert f"{summary['random']['pnl']:,.0f}" in page.inner_text("table")
     assert page.locator(".verdict").count() == 0
     assert "no run" in cli.refusal("report", "nowhere", "run.html")
+
+
+def test_a_report_replaces_a_report_and_nothing_else(cli):
+    (page := cli.folder / "index.html").write_text("<p>mine</p>")
+    words = ["evaluate", "flat", "--ticks", 20, "--seeds", 1, "--report"]
+    assert "did not write it" in cli.refusal(*words, page)
+    assert page.read_text() == "<p>mine</p>"
+    assert cli.json(*words, "a.html") == cli.json(*words, "a.html")

@@ -7,7 +7,7 @@ from pytest import approx
 from toys import Chain, hire, toy
 
 from tickdesk.agents.learners.ppo import clipped_objective
-from tickdesk.agents.learners.tabular import step_towards
+from tickdesk.agents.learners.q_learning import step_towards
 from tickdesk.agents.parts.experience import Transitions
 from tickdesk.agents.parts.network import Network, descend
 from tickdesk.agents.parts.pricing import HELD, move_cost

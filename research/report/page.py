@@ -39,6 +39,11 @@ def write_page(path: Path, kind: str, title: str, body: str) -> None:
         file.write(page.encode(errors="replace"))
 
 
+def is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b'<meta name="generator" content="tickdesk">' in file.read(1_000)
+
+
 def findings_section(findings: Mapping[str, Any]) -> str:
     agents = findings["agents"]
     cards = [_card(name, agent) for name, agent in agents.items() if "verdict" in agent]

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 import polars as pl
 
+from ..text import counted
 from .columns import SIZES
 from .history import Floats, Instrument, Times
 from .plan import FEATURE
@@ -14,6 +15,7 @@ Columns = dict[str, Floats]  # by role
 LARGEST = 1e18  # past any price or size; some feeds write 2**63 - 1 for "none"
 SMALLEST_PRICE = 1e-18
 CARRY_NS = 3600 * 10**9  # an hour-old side of a quote is no longer trusted
+SMALLEST_SPLIT = 1.15  # a smaller step is a dividend
 STUB_RATIO = 5  # an ask this many times the bid is a placeholder, whatever came before
 STUB_SPREAD, STUB_JUMP, STUB_WINDOW = 0.1, 50, 200
 
@@ -81,6 +83,14 @@ def clean(
     for role in ("price", "half_spread", "open"):
         if role in columns:
             arrays[role] = columns.pop(role)[rows]
+    if "adjusted" in columns:
+        splits = _splits(arrays["price"], _prices(columns.pop("adjusted")[rows]))
+        if count := int((splits != 1).sum()):
+            arrays["shares"] = splits.cumprod()
+            notes.append(
+                f"{name}: the adjusted close shows {counted(count, 'split')}. A run undoes them, "
+                "and counts in the first row's shares."
+            )
     return Instrument(name=name, time=time[rows], features=features, **arrays)
 
 
@@ -88,6 +98,13 @@ def _prices(values: Floats) -> Floats:
     """Mark as missing what is no price: feeds write 0, or a huge number, for an absent side."""
     usable = (values > SMALLEST_PRICE) & (values < LARGEST)
     return values if usable.all() else np.where(usable, values, np.nan)
+
+
+def _splits(close: Floats, adjusted: Floats) -> Floats:
+    """Return each row's ratio: a jump in the close that the adjusted close does not make."""
+    raw, true = (np.diff(np.log(prices), prepend=np.nan) for prices in (close, adjusted))
+    split = (np.abs(true - raw) > np.log(SMALLEST_SPLIT)) & (np.abs(true) < np.abs(raw))
+    return np.exp(np.where(split, true - raw, 0.0))
 
 
 def _sizes(values: Floats) -> Floats:

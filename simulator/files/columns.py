@@ -17,7 +17,7 @@ from .times import is_clock, is_epoch, match_stamp
 Roles = dict[str, int]  # role -> index of its column
 Sample = Sequence[Sequence[str]]  # [columns][first rows]
 
-PRICES = ("bid", "ask", "bid_open", "ask_open", "open", "high", "low", "close", "price")
+PRICES = ("bid", "ask", "bid_open", "ask_open", "open", "high", "low", "close", "adjusted", "price")
 SIZES = ("bid_size", "ask_size", "volume")
 ROLES = ("time", "date", "symbol", *PRICES, *SIZES)
 

@@ -1,7 +1,7 @@
 """What comes out of the reader."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -25,10 +25,19 @@ class Instrument:
     price: Floats  # mid, trade or close
     half_spread: Floats | None = None
     open: Floats | None = None  # a bar's first price; NaN where the file gives none
+    shares: Floats | None = None  # what one share of the first row has been split into
     volume: Floats | None = None
     bid_size: Floats | None = None
     ask_size: Floats | None = None
     features: Mapping[str, Floats] = field(default_factory=dict)
+
+    def unsplit(self) -> "Instrument":
+        """Restate it in the first row's shares, so that a split is no gain or loss."""
+        if (shares := self.shares) is None:
+            return self
+        opens = None if self.open is None else self.open * shares
+        volume = None if self.volume is None else self.volume / shares
+        return replace(self, price=self.price * shares, open=opens, volume=volume, shares=None)
 
 
 @dataclass(frozen=True, kw_only=True)

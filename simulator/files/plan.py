@@ -33,6 +33,10 @@ class Plan:
     usual_separators: int = 0  # on a line of data
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def numeric(self) -> list[int]:
+        return sorted({index for roles in self.groups.values() for index in roles.values()})
+
     def describe(self) -> dict[str, str]:
         roles = self.keys | next(iter(self.groups.values()))
         return {role: self.header[i] or f"column {i + 1}" for role, i in roles.items()}
@@ -134,7 +138,7 @@ def _by_name(header: list[str], sample: Sample, chosen: Roles, labels: Sequence[
         if has_price(book := _numeric_roles(names, sample, "book_names")) and "bid" not in roles:
             roles, layout = roles | book, Layout(name="named columns", kind="book")
         if "price" in given or "close" in given:  # asking for a price overrules the quotes
-            rivals = ("bid", "ask", "close", "price")
+            rivals = ("bid", "ask", "close", "adjusted", "price")
             roles = {role: index for role, index in roles.items() if role not in rivals}
             layout = Layout(name="named columns")
         groups = {"": roles | given}
@@ -260,6 +264,8 @@ def _keep_needed(plan: Plan, roles: Roles) -> None:
     needed = {"bid", "ask", "bid_size", "ask_size"} if "bid" in roles and "ask" in roles else set()
     if plan.kind == "bars":
         needed |= {"open", "close", "volume", "bid_open", "ask_open"}
+        if "bid" not in roles and roles.get("adjusted") != roles.get("close"):
+            needed.add("adjusted")
         adjusted = {
             plan.header[roles[r]].lower().count("adj") for r in ("open", "close") if r in roles
         }

@@ -1,12 +1,9 @@
-"""Parse one file, block by block, into arrays in the file's own row order."""
+"""Turn one file's cells into arrays, in the file's own row order."""
 
-import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -15,16 +12,14 @@ from ..errors import InputError
 from ..settings.files import FileSettings
 from . import times
 from .columns import SIZES
+from .frames import OVERFLOW, open_frames
 from .history import Floats, Times, option
 from .numbers import EMPTY, decimal_mark, parse_numbers
-from .plan import Plan, plan_columns
-from .sniff import SAMPLE_LINES, one_line_a_row, plan_text
+from .plan import Plan
+from .sniff import SAMPLE_LINES
 from .sources import Allowance, Source
 
 NO_TIME = np.iinfo(np.int64).min
-OVERFLOW = "overflow"  # a column past the last, filled only in rows with too many cells
-TOTAL = re.compile(r'\n"?(?:Grand [Tt]otal|Totals?|Sum|Summe|Gesamt):?"?[,;\t|].*\s*\Z')
-PARQUET_BATCH = 1_000_000
 
 
 @dataclass
@@ -43,14 +38,7 @@ class Table:
 
 def read_table(source: Source, options: FileSettings, allowance: Allowance) -> Table:
     try:
-        if source.head().startswith(b"PAR1"):
-            plan, frames = _parquet(source, options, allowance)
-        else:
-            blocks = source.blocks(allowance)
-            first = one_line_a_row(next(blocks, ""))
-            plan = plan_text(first, source.name, options)
-            body = first.split("\n", plan.skip)[-1]
-            frames = _text_frames(plan, chain([body], blocks))
+        plan, frames = open_frames(source, options, allowance)
         builder = _Builder(plan, options)
         for frame in frames:
             allowance.spend(source, rows=frame.height)
@@ -67,92 +55,13 @@ def read_table(source: Source, options: FileSettings, allowance: Allowance) -> T
         ) from error
 
 
-def _numeric(plan: Plan) -> list[int]:
-    return sorted({index for roles in plan.groups.values() for index in roles.values()})
-
-
-def _used(plan: Plan) -> list[int]:
-    return sorted({*plan.keys.values(), *_numeric(plan)})
-
-
-def _text_frames(plan: Plan, blocks: Iterator[str]) -> Iterator[pl.DataFrame]:
-    names = [*map(str, range(len(plan.header))), OVERFLOW]
-    as_text: dict[str, type[pl.DataType]] = dict.fromkeys(names, pl.String)
-    typed = as_text | {str(i): pl.Float64 for i in _numeric(plan) if i not in plan.keys.values()}
-    if plan.time.whole and plan.time.form not in ("stamp", "clock"):
-        typed[str(plan.keys["time"])] = pl.Int64
-
-    def parse(data: bytes, schema: dict[str, type[pl.DataType]]) -> pl.DataFrame:
-        rows = pl.scan_csv(
-            data, separator=plan.separator, schema=schema, truncate_ragged_lines=True
-        )
-        return rows.select(*map(str, _used(plan)), OVERFLOW).collect()
-
-    plain = plan.decimal == "point"
-    for block in blocks:
-        # A sum of epochs can pass for a time.
-        if total := TOTAL.search(block, max(0, len(block) - 2000)):
-            block = block[: total.start() + 1]
-            plan.notes.append("The last line is a total, not data.")
-        last = block[block.rfind("\n") + 1 :]
-        if 0 < last.count(plan.separator) < min(len(plan.header) - 1, plan.usual_separators):
-            # The file was cut off mid-row, so the last number may be cut too.
-            block += plan.separator * (len(plan.header) - last.count(plan.separator)) + "cut"
-        data = f"{plan.separator.join(names)}\n{block}".encode()
-        try:
-            frame = parse(data, typed if plain else as_text)
-        except pl.exceptions.ComputeError:  # a number that needs reading by hand
-            frame = parse(data, as_text)
-        yield frame
-
-
-def _parquet(
-    source: Source, options: FileSettings, allowance: Allowance
-) -> tuple[Plan, Iterator[pl.DataFrame]]:
-    with source.open() as stream:
-        if isinstance(stream, io.BufferedReader):
-            rows = pl.scan_parquet(source.path, glob=False, hive_partitioning=False)
-        else:
-            packed = io.BytesIO()
-            while chunk := stream.read(2**24):
-                allowance.spend(source, size=4 * len(chunk))  # held in memory, so counted dearer
-                packed.write(chunk)
-            rows = pl.scan_parquet(packed.getvalue())
-    count = rows.select(pl.len()).collect().item()
-    Allowance(rows=allowance.rows).spend(source, rows=count)
-    if count == 0:
-        raise InputError("the table has no rows. Export it again.")
-    schema = rows.collect_schema()
-    header = [name for name, kind in schema.items() if not kind.is_nested() and kind != pl.Binary]
-    rows = rows.select(
-        _plain_type(pl.nth(schema.names().index(name)), schema[name]).alias(str(index))
-        for index, name in enumerate(header)
-    )
-    head = rows.head(SAMPLE_LINES).collect()
-    sample = [column.cast(pl.String).fill_null("").to_list() for column in head]
-    plan = plan_columns(header, sample, source.name, options)
-    rows = rows.select(map(str, _used(plan)))
-    starts = range(0, count, PARQUET_BATCH)
-    return plan, (rows.slice(start, PARQUET_BATCH).collect() for start in starts)
-
-
-def _plain_type(column: pl.Expr, kind: pl.DataType) -> pl.Expr:
-    if kind == pl.Time:
-        return column.dt.to_string("%H:%M:%S%.9f")
-    if kind == pl.Duration:
-        return column.dt.total_nanoseconds()
-    if kind.is_decimal():
-        return column.cast(pl.Float64)
-    return column if kind.is_numeric() or kind.is_temporal() else column.cast(pl.String)
-
-
 class _Builder:
     """Turns frames of cells into arrays, keeping count of what could not be read."""
 
     def __init__(self, plan: Plan, options: FileSettings) -> None:
         self.plan, self.options = plan, options
         self.readings: list[list[Times]] = []
-        self.values: dict[int, list[Floats]] = {index: [] for index in _numeric(plan)}
+        self.values: dict[int, list[Floats]] = {index: [] for index in plan.numeric}
         self.codes: list[np.ndarray] = []
         self.symbols: dict[str, int] = {}
         self.spellings: dict[str, str] = {}

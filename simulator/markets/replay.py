@@ -152,7 +152,8 @@ def _record(paths: tuple[str, ...], choices: str, versions: object) -> _Recordin
     clock = given.interval or ("tick" if kind == "bars" else DEFAULT_INTERVAL)
     interval = parse_interval(clock)
     latency = round(given.latency_ms * 1e6)
-    series = [Series(kind, rows, interval, latency) for rows in history.instruments]
+    instruments = [rows.unsplit() for rows in history.instruments]
+    series = [Series(kind, rows, interval, latency) for rows in instruments]
     notices += _check_overlap(series)
     span = _nanoseconds(given.start, -NEVER), _nanoseconds(given.end, NEVER)
     times = decision_times(series, interval, *span)
@@ -167,17 +168,17 @@ def _record(paths: tuple[str, ...], choices: str, versions: object) -> _Recordin
         f"{kind.capitalize()}, {iso_time(times[0])} to {iso_time(times[-1])}: {len(times) - 1:,} "
         f"ticks at market.interval={clock}. Orders fill at {FILLS[kind].format(given.latency_ms)}."
     )
-    if history.instruments[0].half_spread is None:
+    if instruments[0].half_spread is None:
         notices.append("The file has no quotes, so the spread is estimated from past prices.")
     half_spreads = [
         estimate_half_spreads(kind, rows.price) if rows.half_spread is None else rows.half_spread
-        for rows in history.instruments
+        for rows in instruments
     ]
     traded = [
         None if rows.volume is None else np.append(0.0, np.cumsum(rows.volume))
-        for rows in history.instruments
+        for rows in instruments
     ]
-    usual = np.array([_usual_volume(rows, len(times)) for rows in history.instruments])
+    usual = np.array([_usual_volume(rows, len(times)) for rows in instruments])
     return _Recording(series, half_spreads, traded, usual, times, notices)
 
 

@@ -1,4 +1,4 @@
-"""Tabular Q-learning and SARSA: Q(s, a) += α · (r + γ · next value − Q(s, a))."""
+"""Tabular Q-learning: Q(s, a) += α · (r + γ · next value − Q(s, a))."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from ...simulator.errors import InputError
 from ..contract import Step
 from ..parts.binning import MOST_CELLS, Binning, telling_columns
 from ..parts.experience import ReplayBuffer, Transitions
-from ..parts.values import ValueLearner, td_target
+from ..parts.values import ValueLearner
 
 FIRST_REVIEW, LAST_REVIEW = 256, 65_536
 SWEEP = 1_024
@@ -132,18 +132,3 @@ class QLearning(ValueLearner):
         if name not in names:
             raise InputError(f"learning.features has {name!r}. Choose among: {', '.join(names)}")
         return names.index(name)
-
-
-class Sarsa(QLearning):
-    """Values the exploring policy itself: the next value is that of the next action taken.
-
-    A target that was not held has no next action, so counterfactuals take its expectation.
-    """
-
-    training_steps = 4_000_000
-
-    def targets(self, batch: Transitions, next_values: Floats) -> Floats:
-        if self.counterfactual:
-            return self.every_target(batch, next_values, self.jump_chance(True))
-        taken = next_values[self.pricing.places(batch.next_action), np.arange(len(batch.rows))]
-        return td_target(batch.reward, batch.discount, taken)
