@@ -12,7 +12,6 @@ from typing import Any
 
 from ..simulator.text import money, printable
 
-GAP = "  "
 FIGURE = r"-|-?\d[\d,.e+-]*(%|x costs| to .*)?"
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 3.0, 60.0
 
@@ -33,16 +32,17 @@ def table_text(headings: Sequence[str], rows: Sequence[Sequence[Any]], width: fl
         wordy = not any(re.fullmatch(FIGURE, cell) for cell in cells)
         pad = str.ljust if wordy or not columns else str.rjust
         columns.append([pad(cell, max(map(len, cells))) for cell in cells])
+    gap = "  " if sum(len(column[0]) + 2 for column in columns) - 2 <= width else " "
     names, *others = columns
     blocks = [[names]]
     for column in others:
-        used = sum(len(shown[0]) + len(GAP) for shown in blocks[-1])
+        used = sum(len(shown[0]) + len(gap) for shown in blocks[-1])
         if blocks[-1][1:] and used + len(column[0]) > width:
             blocks.append([names])
         blocks[-1].append(column)
     texts = []
     for block in blocks:
-        head, *lines = map(GAP.join, zip(*block, strict=True))
+        head, *lines = map(gap.join, zip(*block, strict=True))
         texts.append("\n".join(line.rstrip() for line in (head, "─" * len(head), *lines)))
     return "\n\n".join(texts)
 

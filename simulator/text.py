@@ -1,10 +1,13 @@
 """Figures and users' text, as they are shown to people."""
 
+# What is left when sums of money cancel.
+ROUNDING = 1e-10
+
 
 def money(amount: float) -> str:
     if abs(amount) >= 1_000:
         return f"{amount:,.0f}"
-    return f"{amount:z.2f}" if abs(amount) >= 0.01 or not amount else f"{amount:.2g}"
+    return f"{amount:.2g}" if ROUNDING < abs(amount) < 0.01 else f"{amount:z.2f}"
 
 
 def inert(text: str) -> str:

@@ -30,7 +30,10 @@ def test_a_table_fits_the_terminal_and_breaks_no_number(figures, width):
 
 
 def test_money_in_a_large_currency_is_not_shown_as_nothing():
-    assert table_text(["", "a", "b"], [["x", 0.00149, 0.0]], 80).split()[-2:] == ["0.0015", "0.00"]
+    assert table_text(["", "a", "b"], [["x", 0.00149, -1e-12]], 80).split()[-2:] == [
+        "0.0015",
+        "0.00",
+    ]
 
 
 def test_progress_in_a_pipe_is_a_line_now_and_then(monkeypatch, capsys):

@@ -17,15 +17,16 @@ const byId = (id) => document.getElementById(id);
 const formatter = (digits, more) => new Intl.NumberFormat("en-US", {
   minimumFractionDigits: digits, maximumFractionDigits: digits, ...more,
 }).format;
+const ROUNDING = 1e-10;
 const whole = formatter(0);
 // In a currency as large as bitcoin, two decimals would show nothing.
 const moneyFormatter = (more) => {
   const [usual, tiny] = [formatter(2, more), formatter(2, { maximumSignificantDigits: 2, ...more })];
-  return (amount) => (amount && Math.abs(amount) < 0.01 ? tiny : usual)(amount);
+  return (amount) => (Math.abs(amount) > ROUNDING && Math.abs(amount) < 0.01 ? tiny : usual)(amount);
 };
 const money = moneyFormatter();
 const signed = moneyFormatter({ signDisplay: "exceptZero" });
-const toneOf = (pnl) => (pnl > 0 ? "good" : pnl < 0 ? "bad" : "");
+const toneOf = (pnl) => (pnl > ROUNDING ? "good" : pnl < -ROUNDING ? "bad" : "");
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 // Strings are appended as text, so nothing that the desk sends is ever read as markup.
