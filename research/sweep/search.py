@@ -12,6 +12,7 @@ from typing import Any
 from ...agents.catalogue import AgentSpec, parse_agents
 from ...simulator.errors import InputError
 from ...simulator.feed import Stream
+from ...simulator.text import counted
 from ..evaluation.attempt import Attempt, seeds_of
 from ..evaluation.findings import Findings, baselines_for, conclude, without_charts
 from ..evaluation.plan import Plan, holdout_time, make_plan
@@ -78,7 +79,7 @@ class Sweep:
                 row |= figures | {"reward": figures["reward_per_tick"] * result["ticks"]}
                 self.folder.write(f"trials/{trial.number}", row)
             self.rows[trial.number] = row
-            report(len(self.rows) / len(self.trials), f"{len(self.rows):,} trials")
+            report(len(self.rows) / len(self.trials), counted(len(self.rows), "trial"))
 
     def _confirm(self, best: dict[str, Row]) -> list[Row]:
         """A confirmation is kept, so that repeating the command gives no second chance."""
