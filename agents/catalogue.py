@@ -70,14 +70,8 @@ def _split_source(source: str) -> tuple[str, Path | None]:
     for at in re.finditer("@", source):
         if _is_kind(source[: at.start()]):
             return source[: at.start()], Path(source[at.end() :])
-    for file in filter(os.path.isfile, (f"{source}.py", f"{source}.pt")):
-        if not os.path.isfile(source):
-            raise InputError(f"There is no agent {source!r}. Name its file in full: {file}")
-    if not os.path.isfile(source) and not any(mark in source for mark in "./"):
-        raise InputError(
-            f"There is no agent {source!r}. Give a checkpoint, file.py:Class, or one of: "
-            f"{', '.join([*BUILT_IN, *_offered()])}."
-        )
+    if not os.path.isfile(source):
+        _refuse_mistyped(source)
     kind = read_checkpoint(Path(source)).agent
     if is_class_reference(kind) or not _is_kind(kind):
         raise InputError(
@@ -85,6 +79,16 @@ def _split_source(source: str) -> tuple[str, Path | None]:
             f"Name the code too: {kind}@{source}"
         )
     return kind, Path(source)
+
+
+def _refuse_mistyped(source: str) -> None:
+    if file := next(filter(os.path.isfile, (f"{source}.py", f"{source}.pt")), None):
+        raise InputError(f"There is no agent {source!r}. Name its file in full: {file}")
+    if not any(mark in source for mark in "./"):
+        raise InputError(
+            f"There is no agent {source!r}. Give a checkpoint, file.py:Class, or one of: "
+            f"{', '.join([*BUILT_IN, *_offered()])}."
+        )
 
 
 def _is_kind(text: str) -> bool:

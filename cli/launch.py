@@ -92,12 +92,15 @@ def _settings_from_helper(run: Path, choices: dict[str, Any]) -> Settings | None
 
     def check() -> None:
         with suppress(KeyboardInterrupt):
-            from .trading import compile_kernels, is_over, run_settings
+            from ..simulator.runs.resuming import is_over
+            from .trading import compile_kernels, run_settings
 
             try:
                 settings = run_settings(run, choices)
+                if is_over(run, settings):
+                    return answer.send(None)
                 compile_kernels()
-                answer.send(None if is_over(run, settings) else settings)
+                answer.send(settings)
             except InputError as error:
                 answer.send(error)
 

@@ -31,7 +31,8 @@ def table_text(headings: Sequence[str], rows: Sequence[Sequence[Any]], width: fl
         cells = [heading, *map(_cell, values)]
         wordy = not any(re.fullmatch(FIGURE, cell) for cell in cells)
         pad = str.ljust if wordy or not columns else str.rjust
-        columns.append([pad(cell, max(map(len, cells))) for cell in cells])
+        longest = max(map(len, cells))
+        columns.append([pad(cell, longest) for cell in cells])
     gap = "  " if sum(len(column[0]) + 2 for column in columns) - 2 <= width else " "
     names, *others = columns
     blocks = [[names]]

@@ -15,6 +15,7 @@ from ..simulator.runs.folder import (
     hold,
     is_running,
     read_processes,
+    running_run,
 )
 from . import options
 from .accounts import print_accounts
@@ -157,13 +158,10 @@ def serve(
 
 
 def _running(run: Path | None) -> Path:
-    found = [folder for folder in ([run] if run else sorted(RUNS.glob("*"))) if is_running(folder)]
-    if not found:
+    found = run or running_run("Choose one with --run.")
+    if found is None or not is_running(found):
         raise InputError(
             f"No desk is running {f'on {run}' if run else f'under ./{RUNS}'}. Start one with "
             "`tickdesk up`, or point to one with --run DIR or --broker URL."
         )
-    if len(found) > 1:
-        names = ", ".join(map(str, found))
-        raise InputError(f"Several desks are running: {names}. Choose one with --run.")
-    return found[0]
+    return found

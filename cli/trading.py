@@ -5,12 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from ..agents.catalogue import own_settings, parse_agents
-from ..research.backtest import Backtest
 from ..simulator.compiled import is_cached
 from ..simulator.ledger import quote_charges
 from ..simulator.names import NAME_PATTERN, check_name
 from ..simulator.runs.folder import has_journal
-from ..simulator.runs.journal import Journal
 from ..simulator.runs.resuming import settle_settings
 from ..simulator.settings import Settings, load_settings
 from .output import notice
@@ -39,15 +37,10 @@ def run_settings(run: Path | None, choices: dict[str, Any], *, guests: bool = Fa
     return settle_settings(run, choices, defaults, notice)
 
 
-def is_over(run: Path, settings: Settings) -> bool:
-    if not (settings.ticks and has_journal(run)):
-        return False
-    with Journal(run) as journal:
-        return journal.last_tick >= settings.ticks
-
-
 def compile_kernels() -> None:
     """Else each of a desk's processes would compile them at once, and miss its first tick."""
     if not is_cached(quote_charges):
+        from ..research.backtest import Backtest
+
         brief = {"agents": ["q-learning", "momentum"], "ticks": 20, "rehearsal.steps": 40_000}
         Backtest(load_settings(brief), None, notice).trade(lambda *_: None)

@@ -41,11 +41,12 @@ class Backtest:
         self._last = DEFAULT_TICKS if self.feed.decisions is None else self.feed.decisions
         if not self._last:
             raise InputError(f"{settings.market.name} has a single tick, so nothing can be traded.")
+        agents_settings = for_agents(settings)
         self._seats = [
             Seat(
                 spec,
                 self.feed.terms,
-                for_agents(settings),
+                agents_settings,
                 run and checkpoint_path(run, spec.name),
                 lambda error, name=spec.name: self._failed(name, error),
             )

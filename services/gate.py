@@ -28,6 +28,7 @@ class Gate:
 
     def __init__(self, bus: Bus, venue: Recorder, settings: Settings) -> None:
         self._bus, self._venue, self._settings = bus, venue, settings
+        self._agents_settings = for_agents(settings).model_dump(mode="json")
         self.roster = Roster(venue, settings.desk)
         self.run_id: str = venue.journal.fact("run")
         self.answers: dict[str, str | None] = {}
@@ -118,7 +119,7 @@ class Gate:
             self._venue.commit()
             welcome.run, welcome.tick = self.run_id, self._venue.tick.number
             welcome.terms = self._venue.terms.model_dump(mode="json")
-            welcome.settings = for_agents(self._settings).model_dump(mode="json")
+            welcome.settings = self._agents_settings
             if hello.state == "ready":
                 self._untimed.add(name)
                 welcome.rounds = self._rounds(name, hello.since if held_for else None)

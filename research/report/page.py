@@ -16,8 +16,7 @@ METHOD = (
     "An agent has an edge when its gain after all costs (in a liquidation: over twap, risk "
     "included) is more than luck explains, and more than holding its own average position would "
     "have made. The chance of luck is multiplied by the number compared. "
-    "Open positions are closed at the end, at the usual costs. Sharpe ratios are "
-    "yearly."
+    "Open positions are closed at the end, at the usual costs. Sharpe ratios are yearly."
 )
 NO_VERDICT = (
     "This is the record of one run, in which agents may have been learning, so it gives no "

@@ -10,6 +10,7 @@ import polars as pl
 
 from ..errors import InputError
 from ..settings.files import FileSettings
+from ..text import counted
 from . import times
 from .columns import SIZES
 from .frames import OVERFLOW, open_frames
@@ -103,7 +104,7 @@ class _Builder:
         for index, count in self.unreadable.items():
             is_time = index not in self.values
             what = f"{self.first_unreadable[index]} is not a {'time' if is_time else 'number'}"
-            what += f" ({count:,} such row{'s' * (count > 1)})"
+            what += f" ({counted(count, 'such row')})"
             if index not in sizes and (count == rows or count > max(2, rows / 100)):
                 hint = (
                     ("date_order", "day-first|month-first")

@@ -50,19 +50,24 @@ def how_to_go_on(run: Path, command: str = "up") -> str:
     return f"`tickdesk {command} --run {shlex.quote(str(run))}` goes on from here."
 
 
-def find_run(given: Path | None) -> Path:
-    """With none given, return the one under `runs/` whose desk is running, or else the latest."""
-    if given:
-        return given
+def running_run(remedy: str) -> Path | None:
+    """Return the one run under `runs/` whose desk is running. remedy is for several."""
     running = [run for run in sorted(RUNS.glob("*")) if is_running(run)]
     if running[1:]:
-        raise InputError(f"Several desks are running: {', '.join(map(str, running))}. Name one.")
+        raise InputError(f"Several desks are running: {', '.join(map(str, running))}. {remedy}")
+    return running[0] if running else None
+
+
+def find_run(given: Path | None) -> Path:
+    """With none given, return the one under `runs/` whose desk is running, or else the latest."""
+    if run := given or running_run("Name one."):
+        return run
     journals = sorted(RUNS.glob(f"*/{JOURNAL_FILE}"), key=os.path.getmtime)
-    if not running and not journals:
+    if not journals:
         raise InputError(
             f"There is no run under ./{RUNS}. Start one with `tickdesk up`, or name its folder."
         )
-    return running[0] if running else journals[-1].parent
+    return journals[-1].parent
 
 
 def checkpoint_path(run: Path, account: str) -> Path:

@@ -29,11 +29,18 @@ def settle_settings(
     with Journal(run) as journal:
         journal.check_file()
         settings, last = agreed(journal.settings, choices, str(run)), journal.last_tick
-    if settings.ticks and settings.ticks <= last:
+    if is_over(run, settings):
         tell(f"{run} is at tick {last:,} already. Give a larger --ticks to go on.")
     else:
         tell(f"Resuming {run} at tick {last:,}.")
     return settings
+
+
+def is_over(run: Path, settings: Settings) -> bool:
+    if not (settings.ticks and has_journal(run)):
+        return False
+    with Journal(run) as journal:
+        return journal.last_tick >= settings.ticks
 
 
 def agreed(earlier: Settings, choices: Mapping[str, Any], owner: str) -> Settings:
