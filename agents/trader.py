@@ -140,7 +140,10 @@ class Trader:
             random_state=self.rng.bit_generator.state,
             state=state,
         )
-        write_checkpoint(path, checkpoint, extras or {})
+        try:
+            write_checkpoint(path, checkpoint, extras or {})
+        except AgentError as error:
+            raise AgentError(f"Agent {self.name} cannot save. {error}") from None
 
 
 def load(checkpoint: str | Path) -> Agent:

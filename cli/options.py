@@ -110,7 +110,7 @@ def settings_from(
 
     choices = choices_from(config, pairs, **flags)
     settings = load_settings(choices)
-    if not flags.get("agents"):
+    if "agents" not in flags:
         return settings
     from ..agents.catalogue import own_settings, parse_agents
 

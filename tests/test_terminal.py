@@ -51,6 +51,7 @@ def test_a_checkpoint_brings_its_market_and_never_code(cli):
     brief = ["--seeds", 1, "--ticks", 100]
     assert cli.json("evaluate", "a.pt", *brief)["market"] == "signal"
     assert cli.json("evaluate", "a.pt", *brief, "--market", "no-edge")["market"] == "no-edge"
+    assert cli.json("evaluate", "--set", 'agents=["a.pt"]', *brief)["market"] == "signal"
     assert cli.json("train", "a.pt", "--steps", 5_000)["steps"]
     account = cli.json("backtest", "--agent", "a.pt", "--agent", "buy-and-hold", "--ticks", 5)
     # Eight instruments, one unit of each.
@@ -87,3 +88,10 @@ def test_a_liquidation_is_told_by_the_order(cli):
     # κ/2 · 0.95² · (0.8² + 0.6² + 0.4² + 0.2²) · 10¹², for 8 instruments and 100 orders each.
     assert (twap["parent_orders"], twap["risk_an_order"]) == (800, pytest.approx(1_083_000))
     assert "optimal holds, trade by trade: 100%, 54%, 29%, 15%, 6%, 0%" in cli.run(*words).stdout
+
+
+def test_an_agent_that_cannot_be_saved_is_named(cli):
+    (cli.folder / "odd.py").write_text(SHAPELESS + "    def save_state(self): return {'x': {1}}\n")
+    done = cli.run("backtest", "--agent", "odd.py", "--agent", "flat", "--ticks", 2, "--run", "run")
+    assert done.returncode == 0
+    assert "Agent odd cannot save. A checkpoint cannot hold a set" in done.stderr
