@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from ..simulator.lazy import lazy_exports
+from ..simulator.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from ..simulator.observation import Observation as Observation
+    from ..simulator.core.observation import Observation as Observation
     from .contract import Agent as Agent
     from .contract import Decision as Decision
     from .contract import Step as Step
-    from .trader import load as load
+    from .runner import load as load
 
 __all__ = ["Agent", "Decision", "Observation", "Step", "load"]
 __getattr__ = lazy_exports(
@@ -18,5 +18,5 @@ __getattr__ = lazy_exports(
     Decision=".contract",
     Observation=".contract",
     Step=".contract",
-    load=".trader",
+    load=".runner",
 )

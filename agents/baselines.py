@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..simulator.compiled import Floats, kernel
-from ..simulator.errors import InputError
-from ..simulator.feed import Feed
-from ..simulator.observation import Observation
+from ..simulator.support.kernels import Floats, kernel
+from ..simulator.support.errors import InputError
+from ..simulator.markets.feed import Feed
+from ..simulator.core.observation import Observation
 from .contract import Agent, Decision
 
 AVERAGE_TICKS = 20

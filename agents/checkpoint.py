@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..simulator.durable import replace_file
-from ..simulator.errors import InputError
-from ..simulator.lazy import import_named
+from ..simulator.support.durable import replace_file
+from ..simulator.support.errors import InputError
+from ..simulator.support.lazy import import_named
 from ..simulator.settings import Section, Settings
-from ..simulator.terms import Terms
+from ..simulator.core.terms import Terms
 from .pilot import AgentError
 
 FORMAT = 1

@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..simulator.compiled import Floats, Records
-from ..simulator.observation import Observation
+from ..simulator.support.kernels import Floats, Records
+from ..simulator.core.observation import Observation
 from ..simulator.settings import Settings
-from ..simulator.terms import Terms
+from ..simulator.core.terms import Terms
 
 
 @dataclass(slots=True)

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..simulator.compiled import Floats, Records
-from ..simulator.errors import InputError
-from ..simulator.observation import Observation
-from ..simulator.plugins import describe_failure
+from ..simulator.support.kernels import Floats, Records
+from ..simulator.support.errors import InputError
+from ..simulator.core.observation import Observation
+from ..simulator.support.plugins import describe_failure
 from .contract import Agent, Decision, Step
 
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..simulator.account import Account
-from ..simulator.feed import Feed
-from ..simulator.seen import SeenTicks
+from ..simulator.core.account import Account
+from ..simulator.markets.feed import Feed
+from .seen import SeenTicks
 from ..simulator.settings import Settings
-from ..simulator.streams import random_stream
-from ..simulator.tape import Tick
-from ..simulator.terms import Terms
+from ..simulator.support.randomness import random_stream
+from ..simulator.core.tape import Tick
+from ..simulator.core.terms import Terms
 from .contract import Agent, Step
 from .pilot import Pilot
 

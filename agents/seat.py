@@ -1,4 +1,4 @@
-"""A trader in a run: it outlives its agent's errors, and can be stopped and taken up again."""
+"""A runner in a run: it outlives its agent's errors, and can be stopped and taken up again."""
 
 import json
 import zipfile
@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from ..simulator.compiled import Records
-from ..simulator.errors import InputError
-from ..simulator.observation import Observation
+from ..simulator.support.kernels import Records
+from ..simulator.support.errors import InputError
+from ..simulator.core.observation import Observation
 from ..simulator.settings import Settings
-from ..simulator.terms import Terms
-from .catalogue import AgentSpec
+from ..simulator.core.terms import Terms
+from .registry import AgentSpec
 from .pilot import AgentError
-from .trader import Trader
+from .runner import Runner
 
 # Added to the checkpoint's zip, so that the state and the tick it dates from are one file.
 PLACE_MEMBER = "place.json"
 
 
-class Seat(Trader):
+class Seat(Runner):
     """Decides each tick once. Asked again, even after a restart, it gives the same order.
 
     An order has no target where the agent raised. `failed` is told of every such error.

@@ -19,7 +19,7 @@ from pathlib import Path
 import psutil
 
 from tickdesk.agents import Agent, Decision, Observation
-from tickdesk.simulator.runs.audit import audit
+from tickdesk.simulator.journal.audit import audit
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from desk_harness import Desk, Mosquitto, Process, fills

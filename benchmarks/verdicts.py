@@ -16,10 +16,10 @@ import numpy as np
 
 from tickdesk.agents import Agent, Decision, Observation
 from tickdesk.agents.built_in import LEARNERS
-from tickdesk.agents.catalogue import parse_agents
+from tickdesk.agents.registry import parse_agents
 from tickdesk.research.evaluation import evaluate
 from tickdesk.simulator.settings import load_settings
-from tickdesk.simulator.text import money
+from tickdesk.simulator.support.text import money
 
 MAIN_LEARNERS = ("q-learning", "dqn", "ppo", "sac")
 NO_COSTS = {"costs.fee_bps": 0, "costs.half_spread": 0, "costs.impact": 0}

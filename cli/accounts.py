@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ..simulator.advice import explain_refusal
-from ..simulator.text import counted
+from ..simulator.core.advice import explain_refusal
+from ..simulator.support.text import counted
 from .output import print_json, print_table
 
 COLUMNS = {

@@ -17,7 +17,7 @@ def new_agent(
     as_json: options.Json = False,
 ) -> None:
     """Write a one-file agent that works as it is."""
-    from ..agents.template import write_agent
+    from ..agents.authoring.template import write_agent
 
     reference = write_agent(name)
     file = reference.rpartition(":")[0]
@@ -39,8 +39,8 @@ def check_agent(
     as_json: options.Json = False,
 ) -> None:
     """Test an agent against the contract. Exit status 1 if it fails."""
-    from ..agents import checker
-    from ..agents.catalogue import parse_agent
+    from ..agents.authoring import checker
+    from ..agents.registry import parse_agent
 
     settings = options.settings_from(
         config, pairs, agents=[agent], market=market, seed=seed, timezone=timezone

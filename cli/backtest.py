@@ -21,7 +21,7 @@ def backtest(
 ) -> None:
     """Run the desk in one process with no bus, at full speed."""
     from ..research.backtest import Backtest
-    from ..simulator.runs.folder import DESK_LOCK, hold, how_to_go_on
+    from ..simulator.journal.folder import DESK_LOCK, hold, how_to_go_on
     from .trading import run_settings
 
     choices = options.choices_from(

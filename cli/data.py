@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..simulator.text import printable
+from ..simulator.support.text import printable
 from . import options
 from .output import print_json
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..simulator.errors import InputError
+from ..simulator.support.errors import InputError
 from . import options
 from .output import notice, print_json, print_table, progress
 
@@ -36,7 +36,7 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Say whether agents have an edge: out of sample, after costs, against baselines."""
-    from ..agents.catalogue import parse_agents
+    from ..agents.registry import parse_agents
     from ..research import evaluation
     from ..research.evaluation.plan import make_plan
     from ..research.report import write_report
@@ -91,7 +91,7 @@ def report(
 
 def check_page(page: Path | None) -> None:
     from ..research.report.page import is_report
-    from ..simulator.durable import check_writable
+    from ..simulator.support.durable import check_writable
 
     if page is None:
         return

@@ -13,12 +13,12 @@ from typing import Any
 import structlog
 import typer
 
-from ..services.link import Link
-from ..services.observability import Observability
+from ..services.bus.address import Link
+from ..services.supervisor.observability import Observability
 from ..services.process import quieten_libraries
-from ..services.supervisor import ServiceFailedError, Supervisor, own_desk
-from ..simulator.errors import InputError
-from ..simulator.runs.folder import (
+from ..services.supervisor.service import ServiceFailedError, Supervisor, own_desk
+from ..simulator.support.errors import InputError
+from ..simulator.journal.folder import (
     DESK_LOCK,
     JOURNAL_FILE,
     checkpoint_path,
@@ -78,7 +78,7 @@ def launch(
 
 
 def _status(run: Path) -> dict[str, Any]:
-    from ..simulator.runs.control import read_status
+    from ..simulator.journal.control import read_status
 
     return read_status(run)
 
@@ -92,7 +92,7 @@ def _settings_from_helper(run: Path, choices: dict[str, Any]) -> Settings | None
 
     def check() -> None:
         with suppress(KeyboardInterrupt):
-            from ..simulator.runs.resuming import is_over
+            from ..simulator.journal.resuming import is_over
             from .trading import compile_kernels, run_settings
 
             try:
@@ -126,7 +126,7 @@ def _start_grafana(watchers: Observability, tell: Callable[[str], None]) -> Call
 
 def _discard_if_unused(run: Path, *, whole: bool) -> None:
     """A start that was refused must not leave a run that contradicts the corrected command."""
-    from ..simulator.runs.journal import Journal
+    from ..simulator.journal.database import Journal
 
     with suppress(InputError, OSError):
         if has_journal(run):

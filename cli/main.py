@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-from ..simulator.errors import InputError
-from ..simulator.lazy import import_named
+from ..simulator.support.errors import InputError
+from ..simulator.support.lazy import import_named
 from .output import notice
 
 # Each is a function of the same name, in the module given.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..agents.built_in import BUILT_IN
-from ..simulator.errors import InputError
+from ..simulator.support.errors import InputError
 from ..simulator.markets import MARKETS
 
 if TYPE_CHECKING:
@@ -112,6 +112,6 @@ def settings_from(
     settings = load_settings(choices)
     if "agents" not in flags:
         return settings
-    from ..agents.catalogue import own_settings, parse_agents
+    from ..agents.registry import own_settings, parse_agents
 
     return load_settings(own_settings(parse_agents(settings.agents), choices, inherit) | choices)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ..simulator.text import money, printable
+from ..simulator.support.text import money, printable
 
 FIGURE = r"-|-?\d[\d,.e+-]*(%|x costs| to .*)?"
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 3.0, 60.0

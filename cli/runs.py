@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from ..simulator.runs.folder import find_run, how_to_go_on
-from ..simulator.text import counted
+from ..simulator.journal.folder import find_run, how_to_go_on
+from ..simulator.support.text import counted
 from . import options
 from .accounts import print_accounts
 from .output import notice, print_json, progress
@@ -24,7 +24,7 @@ Account = Annotated[
 
 def status(run: AnyRun = None, as_json: options.Json = False) -> None:
     """Show a run's accounts and processes."""
-    from ..simulator.runs.control import read_status
+    from ..simulator.journal.control import read_status
 
     run = find_run(run)
     state = read_status(run)
@@ -39,7 +39,7 @@ def status(run: AnyRun = None, as_json: options.Json = False) -> None:
 
 def audit(run: AnyRun = None, as_json: options.Json = False) -> None:
     """Recompute every account from the journal, and name the first difference."""
-    from ..simulator.runs.audit import audit as recompute
+    from ..simulator.journal.audit import audit as recompute
 
     run = find_run(run)
     with progress("Audit") as show:
@@ -62,7 +62,7 @@ def export(
     as_json: options.Json = False,
 ) -> None:
     """Write a run's fills as CSV or Parquet."""
-    from ..simulator.runs.export import export_fills
+    from ..simulator.journal.export import export_fills
 
     count = export_fills(run, file)
     if as_json:
@@ -82,7 +82,7 @@ def resume(run: AnyRun = None, account: Account = None, as_json: options.Json = 
 
 
 def _command(run: Path, kind: str, account: str | None, as_json: bool) -> None:
-    from ..simulator.runs.control import command, read_status
+    from ..simulator.journal.control import command, read_status
 
     if not command(run, kind, account):
         notice(f"The desk has not answered. The {kind} is on file, and holds as soon as it does.")

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from ..simulator.errors import InputError
-from ..simulator.runs.folder import (
+from ..simulator.support.errors import InputError
+from ..simulator.journal.folder import (
     DESK_LOCK,
     RUNS,
     fresh_run,
@@ -60,13 +60,13 @@ def join(
     """Add an agent to a running desk. It may leave, and come back to its account."""
     import uvloop
 
-    from ..agents.catalogue import parse_agent
+    from ..agents.registry import parse_agent
     from ..services import standalone
-    from ..services.bus import Scrape
-    from ..services.link import Credentials, Link
+    from ..services.bus.client import Scrape
+    from ..services.bus.address import Credentials, Link
     from ..services.process import set_up_log, set_up_sentences
-    from ..simulator.names import check_name
-    from ..simulator.runs.control import read_status
+    from ..simulator.support.names import check_name
+    from ..simulator.journal.control import read_status
 
     if credentials:
         check_name(agent)
@@ -121,8 +121,8 @@ def serve(
     import uvloop
 
     from ..services import standalone
-    from ..services.bus import Scrape
-    from ..services.link import DEFAULT_PORT, Link
+    from ..services.bus.client import Scrape
+    from ..services.bus.address import DEFAULT_PORT, Link
     from ..services.process import set_up_log
 
     if not broker:
@@ -146,7 +146,7 @@ def serve(
     if service == "market":
         return uvloop.run(standalone.serve_market(link, scrape, choices))
 
-    from ..simulator.runs.control import read_status
+    from ..simulator.journal.control import read_status
     from .trading import run_settings
 
     run = run or fresh_run()

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from ..simulator.errors import InputError
-from ..simulator.text import counted
+from ..simulator.support.errors import InputError
+from ..simulator.support.text import counted
 from . import options
 from .evaluate import AgentList, Report, Seeds, check_page
 from .output import notice, print_json, print_table, progress
@@ -51,7 +51,7 @@ def sweep(
     as_json: options.Json = False,
 ) -> None:
     """Search over agents, markets and settings on Ray, and confirm the winner on unseen data."""
-    from ..agents.catalogue import parse_agents
+    from ..agents.registry import parse_agents
     from ..research.evaluation import without_charts
     from ..research.sweep import results
     from ..research.sweep.cluster import LARGEST_CARGO, require_ray

@@ -4,12 +4,12 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ..agents.catalogue import own_settings, parse_agents
-from ..simulator.compiled import is_cached
-from ..simulator.ledger import quote_charges
-from ..simulator.names import NAME_PATTERN, check_name
-from ..simulator.runs.folder import has_journal
-from ..simulator.runs.resuming import settle_settings
+from ..agents.registry import own_settings, parse_agents
+from ..simulator.support.kernels import is_cached
+from ..simulator.core.ledger import quote_charges
+from ..simulator.support.names import NAME_PATTERN, check_name
+from ..simulator.journal.folder import has_journal
+from ..simulator.journal.resuming import settle_settings
 from ..simulator.settings import Settings, load_settings
 from .output import notice
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from ..simulator.errors import InputError
+from ..simulator.support.errors import InputError
 from . import options
 from .output import notice, print_json, progress
 
@@ -38,13 +38,13 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Train an agent in one process, and save it as a checkpoint."""
-    from ..agents.catalogue import parse_agent
+    from ..agents.registry import parse_agent
     from ..agents.checkpoint import is_checkpoint
-    from ..agents.trader import Trader
+    from ..agents.runner import Runner
     from ..research import training
-    from ..simulator.durable import check_writable
-    from ..simulator.feed import Feed
-    from ..simulator.runs.experience import read_terms
+    from ..simulator.support.durable import check_writable
+    from ..simulator.markets.feed import Feed
+    from ..simulator.journal.experience import read_terms
 
     flags = {"market": market, "seed": seed, "ticks": ticks, "timezone": timezone}
     settings = options.settings_from(config, pairs, CONTINUED, agents=[agent], **flags)
@@ -62,7 +62,7 @@ def train(
         for line in feed.market.notices:
             notice(line)
     notice(terms.describe())
-    trader = Trader(spec, terms, settings)
+    runner = Runner(spec, terms, settings)
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(threads)
 
@@ -70,7 +70,7 @@ def train(
     try:
         with progress(f"Training {spec.name}") as show:
             result = training.train(
-                trader,
+                runner,
                 steps=steps,
                 seconds=seconds,
                 span=(0, settings.ticks and settings.ticks + 1),
@@ -80,15 +80,15 @@ def train(
     except KeyboardInterrupt:
         # Half a training must not take the place of a whole one.
         partial = _unused(f"{out.with_suffix('')}-interrupted")
-        trader.save(partial)
+        runner.save(partial)
         again = shlex.join(["tickdesk", "train", str(partial), "--out", str(out)])
         notice(f"Interrupted. `{again}` goes on from here.")
         raise
-    trader.save(out)
+    runner.save(out)
     for warning in result.warnings:
         notice(warning)
     if as_json:
-        print_json(vars(result) | {"checkpoint": str(out), "metrics": trader.agent.metrics()})
+        print_json(vars(result) | {"checkpoint": str(out), "metrics": runner.agent.metrics()})
         return
     if result.curve:
         print(f"Reward per tick while exploring: {_sketch(result.curve)}")

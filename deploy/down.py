@@ -6,7 +6,7 @@ import sys
 import time
 from contextlib import suppress
 
-from tickdesk.simulator.runs.folder import RUNS, is_running, running_supervisor
+from tickdesk.simulator.journal.folder import RUNS, is_running, running_supervisor
 
 WAIT_SECONDS = 90
 

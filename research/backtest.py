@@ -8,20 +8,20 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ..agents.catalogue import parse_agents
+from ..agents.registry import parse_agents
 from ..agents.pilot import AgentError
 from ..agents.seat import Seat
-from ..simulator.account import Limits
-from ..simulator.errors import InputError
-from ..simulator.feed import Feed
-from ..simulator.runs.experience import observations
-from ..simulator.runs.folder import WRITER_LOCK, checkpoint_path, has_journal, hold
-from ..simulator.runs.journal import Journal
-from ..simulator.runs.recorder import Recorder, start_journal
+from ..simulator.core.account import Limits
+from ..simulator.support.errors import InputError
+from ..simulator.markets.feed import Feed
+from ..simulator.journal.experience import observations
+from ..simulator.journal.folder import WRITER_LOCK, checkpoint_path, has_journal, hold
+from ..simulator.journal.database import Journal
+from ..simulator.journal.recorder import Recorder, start_journal
 from ..simulator.settings import Settings
-from ..simulator.streams import for_agents
-from ..simulator.venue import Venue
-from .rounds import play
+from ..simulator.support.randomness import for_agents
+from ..simulator.core.venue import Venue
+from ..agents.loop import play
 
 # A market without an end is traded for this many ticks, unless `ticks` is set.
 DEFAULT_TICKS = 2_000

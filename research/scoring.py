@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..agents.catalogue import parse_agent
-from ..agents.trader import Trader
-from ..simulator.account import Limits
-from ..simulator.feed import Feed, Stream
+from ..agents.registry import parse_agent
+from ..agents.runner import Runner
+from ..simulator.core.account import Limits
+from ..simulator.markets.feed import Feed, Stream
 from ..simulator.settings import Settings
-from ..simulator.venue import Venue
-from .rounds import play
+from ..simulator.core.venue import Venue
+from ..agents.loop import play
 
 MARKETS = 512
 TICKS = 1_000
@@ -47,11 +47,11 @@ class Scorer:
         self._ticks = max(ticks // period, 1) * period
         self.best: float | None = None
         if feed.optimum():
-            self.best, _ = self._run(Trader(parse_agent("optimal"), self.terms, self.settings))
+            self.best, _ = self._run(Runner(parse_agent("optimal"), self.terms, self.settings))
 
-    def score(self, trader: Trader) -> Score:
-        """The trader must be able to act on this many markets. It learns nothing here."""
-        reward, turnover = self._run(trader)
+    def score(self, runner: Runner) -> Score:
+        """The runner must be able to act on this many markets. It learns nothing here."""
+        reward, turnover = self._run(runner)
         share = None
         if self.best and self.terms.order_ticks:
             share = self.best / reward if reward else None
@@ -59,15 +59,15 @@ class Scorer:
             share = reward / self.best
         return Score(reward, share, turnover)
 
-    def _run(self, trader: Trader) -> tuple[float, float]:
-        was_learning = trader.agent.learning
-        trader.freeze()
+    def _run(self, runner: Runner) -> tuple[float, float]:
+        was_learning = runner.agent.learning
+        runner.freeze()
         try:
-            return self._mean_reward(trader)
+            return self._mean_reward(runner)
         finally:
-            trader.agent.learning = was_learning
+            runner.agent.learning = was_learning
 
-    def _mean_reward(self, trader: Trader) -> tuple[float, float]:
+    def _mean_reward(self, runner: Runner) -> tuple[float, float]:
         size = np.array(self.terms.max_position)
         venue, expected, reward, turnover = None, None, 0.0, 0.0
         for tape in self._open().tapes(0, self._skip + self._ticks + 1):
@@ -76,7 +76,7 @@ class Scorer:
                 if venue is None:
                     venue = Venue(self.terms, Limits(), tick)
                 else:
-                    outcome = next(play(venue, [trader], [tick]))[trader.name]
+                    outcome = next(play(venue, [runner], [tick]))[runner.name]
                     if tick.number > self._skip:
                         gain = outcome["pnl"]
                         if expected is not None:

@@ -10,16 +10,16 @@ from pathlib import Path
 import numpy as np
 
 from ..agents.built_in import LEARNERS
-from ..agents.catalogue import AgentSpec
+from ..agents.registry import AgentSpec
 from ..agents.contract import Decision, Step
-from ..agents.trader import Trader
-from ..simulator.account import Limits
-from ..simulator.errors import InputError
-from ..simulator.feed import Feed
-from ..simulator.runs.experience import experience
+from ..agents.runner import Runner
+from ..simulator.core.account import Limits
+from ..simulator.support.errors import InputError
+from ..simulator.markets.feed import Feed
+from ..simulator.journal.experience import experience
 from ..simulator.settings import Settings, load_settings
-from ..simulator.venue import Venue
-from .rounds import play
+from ..simulator.core.venue import Venue
+from ..agents.loop import play
 
 CURVE_POINTS = 60
 SAMPLED_STEPS = 8
@@ -42,7 +42,7 @@ class Training:
 # A learner that diverges is reported once, at the end.
 @np.errstate(invalid="ignore", over="ignore")
 def train(
-    trader: Trader,
+    runner: Runner,
     *,
     steps: int | None = None,
     seconds: float | None = None,
@@ -55,15 +55,15 @@ def train(
     On a recorded market only the ticks numbered in span are used. Given lessons, the agent
     learns from those alone. report gets the result so far and the share done.
     """
-    if not trader.learning:
-        raise InputError(f"{trader.name} has no learn(), so there is nothing to train.")
-    limit = steps or (MOST_STEPS if seconds or lessons else trader.agent.training_steps)
-    if not trader.terms.synthetic and lessons is None and not _trades(trader.settings):
-        trader.study(Feed(trader.settings).tapes(*span))
+    if not runner.learning:
+        raise InputError(f"{runner.name} has no learn(), so there is nothing to train.")
+    limit = steps or (MOST_STEPS if seconds or lessons else runner.agent.training_steps)
+    if not runner.terms.synthetic and lessons is None and not _trades(runner.settings):
+        runner.study(Feed(runner.settings).tapes(*span))
         if not (steps or seconds):
-            limit = min(limit, max(trader.rehearsal.room(), FEWEST_STEPS_ON_A_FILE))
+            limit = min(limit, max(runner.rehearsal.room(), FEWEST_STEPS_ON_A_FILE))
     result = Training()
-    rounds = _rounds(trader, result, span, limit) if lessons is None else _teach(trader, lessons)
+    rounds = _rounds(runner, result, span, limit) if lessons is None else _teach(runner, lessons)
     recent: deque[Step] = deque(maxlen=SAMPLED_STEPS)
     rewards: list[float] = []
     started = None
@@ -84,18 +84,18 @@ def train(
                 report(result, min(done, 1.0))
         if done >= 1:
             break
-    if not recent and (trader.terms.synthetic or result.steps >= limit):
-        fewest = 2 * trader.rehearsal.markets
+    if not recent and (runner.terms.synthetic or result.steps >= limit):
+        fewest = 2 * runner.rehearsal.markets
         raise InputError(f"That is too short to learn from. Train for {fewest:,} steps or more.")
     if not recent:
         raise InputError(
-            f"{trader.terms.market} gave too few ticks to learn from. "
+            f"{runner.terms.market} gave too few ticks to learn from. "
             "Give a longer file or a shorter market.interval."
         )
-    trader.prepared = True
-    if not trader.agent.metrics().get("updates", 1):
-        deque(trader.agent.review(), maxlen=0)
-    result.warnings = _diagnose(trader, recent)
+    runner.prepared = True
+    if not runner.agent.metrics().get("updates", 1):
+        deque(runner.agent.review(), maxlen=0)
+    result.warnings = _diagnose(runner, recent)
     return result
 
 
@@ -105,7 +105,7 @@ def warm_up(spec: AgentSpec, settings: Settings) -> None:
         plain = load_settings(
             {"market.name": "signal", "learning.counterfactuals": settings.learning.counterfactuals}
         )
-        train(Trader(AgentSpec(spec.name, spec.kind), Feed(plain).terms, plain), steps=5_000)
+        train(Runner(AgentSpec(spec.name, spec.kind), Feed(plain).terms, plain), steps=5_000)
 
 
 def lessons_of(run: Path) -> Iterator[Step]:
@@ -119,40 +119,40 @@ def _trades(settings: Settings) -> bool:
 
 
 def _rounds(
-    trader: Trader, result: Training, span: tuple[int, int | None], limit: int
+    runner: Runner, result: Training, span: tuple[int, int | None], limit: int
 ) -> Iterator[tuple[int, Step | None]]:
-    settings, rehearsal = trader.settings, trader.rehearsal
+    settings, rehearsal = runner.settings, runner.rehearsal
     trades = _trades(settings)
-    first = min(trader.rehearsal_steps, limit // 2) if trades else limit
+    first = min(runner.rehearsal_steps, limit // 2) if trades else limit
     while result.steps < first and rehearsal.ready:
         yield rehearsal.markets, rehearsal.round()
     if not trades:
         return
 
     # Each training, a resumed one too, trades a path of its own.
-    feed = Feed(settings, "training", int(trader.rng.integers(2**32)))
+    feed = Feed(settings, "training", int(runner.rng.integers(2**32)))
     ticks = feed.ticks(*span)
     limits = Limits.of(settings, feed.terms, desk=False)
     if settings.exploration.budget is None:
         limits = replace(limits, budget=math.inf)
     venue = Venue(feed.terms, limits, next(ticks))
-    account, rehearsed = venue.open(trader.name), rehearsal.steps
-    for _ in play(venue, [trader], ticks):
+    account, rehearsed = venue.open(runner.name), rehearsal.steps
+    for _ in play(venue, [runner], ticks):
         result.exploration_spent = account.standing.spent_in_all
         count, rehearsed = len(account.books) + rehearsal.steps - rehearsed, rehearsal.steps
-        yield count, trader.last_step
+        yield count, runner.last_step
 
 
-def _teach(trader: Trader, lessons: Iterable[Step]) -> Iterator[tuple[int, Step | None]]:
+def _teach(runner: Runner, lessons: Iterable[Step]) -> Iterator[tuple[int, Step | None]]:
     for step in lessons:
-        trader.teach(step)
+        runner.teach(step)
         yield len(step.outcome), step
-    for count in trader.agent.review():
+    for count in runner.agent.review():
         yield count, None
 
 
-def _diagnose(trader: Trader, recent: Iterable[Step]) -> list[str]:
-    figures = trader.agent.metrics()
+def _diagnose(runner: Runner, recent: Iterable[Step]) -> list[str]:
+    figures = runner.agent.metrics()
     if figures.get("failed_updates") or not all(map(math.isfinite, figures.values())):
         return ["A loss was not finite, so this policy cannot be trusted. Lower learning.rate."]
     rows = np.concatenate([step.obs.rows for step in recent])
@@ -160,9 +160,9 @@ def _diagnose(trader: Trader, recent: Iterable[Step]) -> list[str]:
     try:
         # From flat, then from where that leads: these rows' own positions came from exploring.
         for _ in range(2):
-            rows[:, trader.terms.columns["position"]] = targets.mean()
-            targets = trader.agent.predict(rows)
-            if trader.terms.order_ticks or np.ptp(targets) > 0.05:
+            rows[:, runner.terms.columns["position"]] = targets.mean()
+            targets = runner.agent.predict(rows)
+            if runner.terms.order_ticks or np.ptp(targets) > 0.05:
                 return []
     except NotImplementedError:
         return []

@@ -7,12 +7,12 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..simulator.feed import Feed
-from ..simulator.runs.packing import pack_tick
+from ..simulator.markets.feed import Feed
+from ..simulator.journal.packing import pack_tick
 from ..simulator.settings import Settings, validate
-from ..simulator.tape import Tick
-from .bus import Bus
-from .messages import MarketTick, Opening, Request, decode
+from ..simulator.core.tape import Tick
+from .bus.client import Bus
+from .bus.messages import MarketTick, Opening, Request, decode
 
 # At a multiple of real time, a night or a weekend lasts no longer than this, or than two ticks.
 LONGEST_BREAK_SECONDS = 5.0

@@ -15,13 +15,13 @@ from prometheus_client import CollectorRegistry, ProcessCollector, start_http_se
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.metrics_core import Metric
 
-from ..simulator.errors import InputError
-from .ticker import PULSE_INSTRUMENTS, Ticker
+from ..simulator.support.errors import InputError
+from .monitor.ticker import PULSE_INSTRUMENTS, Ticker
 
 if TYPE_CHECKING:
-    from ..simulator.compiled import Records
-    from ..simulator.tape import Tick
-    from ..simulator.venue import Venue
+    from ..simulator.support.kernels import Records
+    from ..simulator.core.tape import Tick
+    from ..simulator.core.venue import Venue
 
 
 class Figure(NamedTuple):

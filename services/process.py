@@ -10,7 +10,7 @@ from typing import Any
 
 import structlog
 
-from .bus import Bus, race
+from .bus.client import Bus, race
 
 GOODBYE_SECONDS = 1.0
 

@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from .messages import Heartbeat, Hello, Order, Round, Welcome
+from .bus.messages import Heartbeat, Hello, Order, Round, Welcome
 
 
 def schemas() -> dict[str, str]:

@@ -8,19 +8,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..simulator.errors import InputError
-from ..simulator.runs.folder import checkpoint_path, is_running
-from .bus import Bus, Scrape, find_desks, race
-from .link import Credentials, Link, derive, secret_from_environment
+from ..simulator.support.errors import InputError
+from ..simulator.journal.folder import checkpoint_path, is_running
+from .bus.client import Bus, Scrape, find_desks, race
+from .bus.address import Credentials, Link, derive, secret_from_environment
 from .process import until_stopped
 
 if TYPE_CHECKING:
-    from ..agents.catalogue import AgentSpec
+    from ..agents.registry import AgentSpec
     from ..simulator.settings import Settings
 
 
 async def serve_market(link: Link, scrape: Scrape, choices: Mapping[str, Any]) -> None:
-    from ..simulator.runs.resuming import agreed
+    from ..simulator.journal.resuming import agreed
     from .market import MarketService
 
     bus = Bus(link, "market", scrape)
@@ -30,7 +30,7 @@ async def serve_market(link: Link, scrape: Scrape, choices: Mapping[str, Any]) -
 
 
 async def serve_execution(link: Link, scrape: Scrape, run: Path, settings: "Settings") -> None:
-    from .execution import Execution
+    from .execution.service import Execution
 
     bus = Bus(link, "execution", scrape)
     expected = dict.fromkeys(text.partition("=")[0] for text in settings.agents)
@@ -46,7 +46,7 @@ async def serve_monitor(link: Link, scrape: Scrape, port: int, hosts: Sequence[s
 
 async def join_run(run: Path, spec: "AgentSpec", scrape: Scrape) -> None:
     """Trade on a desk of this machine until it stops. The checkpoint goes in its folder."""
-    from .host import AgentHost
+    from .agent_host import AgentHost
 
     async def desk_stops() -> None:
         while is_running(run):
@@ -63,7 +63,7 @@ async def join_broker(
     link: Link, spec: "AgentSpec", scrape: Scrape, state: Path, *, search: bool
 ) -> None:
     """Trade through a broker, for as long as the run lasts."""
-    from .host import AgentHost
+    from .agent_host import AgentHost
 
     if search:
         desks = await find_desks(link, spec.name)

@@ -2,24 +2,24 @@
 
 from typing import TYPE_CHECKING
 
-from .lazy import lazy_exports
+from .support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from .environment import make_env as make_env
-    from .errors import InputError as InputError
+    from .support.errors import InputError as InputError
     from .markets.base import Conventions as Conventions
     from .markets.base import Market as Market
     from .settings import Section as Section
-    from .tape import Tape as Tape
-    from .tape import make_quotes as make_quotes
+    from .core.tape import Tape as Tape
+    from .core.tape import make_quotes as make_quotes
 
 __getattr__ = lazy_exports(
     __name__,
     make_env=".environment",
-    InputError=".errors",
+    InputError=".support.errors",
     Conventions=".markets.base",
     Market=".markets.base",
     Section=".settings",
-    Tape=".tape",
-    make_quotes=".tape",
+    Tape=".core.tape",
+    make_quotes=".core.tape",
 )

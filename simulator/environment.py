@@ -9,12 +9,12 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from . import ledger
-from .account import Account
-from .compiled import Floats, Records, kernel
-from .errors import InputError
-from .feed import Feed
-from .observation import fill_rows
+from .core import ledger
+from .core.account import Account
+from .support.kernels import Floats, Records, kernel
+from .support.errors import InputError
+from .markets.feed import Feed
+from .core.observation import fill_rows
 from .settings import Settings, load_settings
 
 EPISODE_TICKS = 1_000

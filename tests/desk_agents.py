@@ -8,7 +8,7 @@ import numpy as np
 
 from tickdesk.agents import Agent, Decision
 from tickdesk.simulator import Conventions, Market, make_quotes
-from tickdesk.simulator.feed import Feed
+from tickdesk.simulator.markets.feed import Feed
 
 
 def lean(rows):

@@ -11,7 +11,7 @@ import time
 from contextlib import closing, suppress
 from pathlib import Path
 
-from tickdesk.simulator.runs.folder import JOURNAL_FILE, read_processes
+from tickdesk.simulator.journal.folder import JOURNAL_FILE, read_processes
 
 TICKDESK = (sys.executable, "-P", "-m", "tickdesk.cli.main")
 
@@ -126,7 +126,7 @@ class Desk(Process):
         return self.until(lambda: read_processes(self.run)["services"].get(name, {}).get("pid"))
 
     def status(self):
-        from tickdesk.simulator.runs.control import read_status
+        from tickdesk.simulator.journal.control import read_status
 
         return read_status(self.run)
 

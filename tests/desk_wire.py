@@ -6,8 +6,8 @@ import queue
 import paho.mqtt.client as mqtt
 from desk_harness import wait_for
 
-from tickdesk.services.link import Credentials
-from tickdesk.services.messages import PROTOCOL, Topics
+from tickdesk.services.bus.address import Credentials
+from tickdesk.services.bus.messages import PROTOCOL, Topics
 
 
 class Wire:

@@ -67,12 +67,12 @@ def test_both_signals_move_alike(side):
 
 
 def test_the_peer_is_scored_as_we_are(tmp_path):
-    trader = ours.new_trader("dqn", {})
-    train(trader, steps=30_000)
+    runner = ours.new_runner("dqn", {})
+    train(runner, steps=30_000)
     ours.write_exam(str(tmp_path / "exam.npz"))
-    theirs = signal_copy.share_of_optimum(trader.agent.predict, np.load(tmp_path / "exam.npz"))
+    theirs = signal_copy.share_of_optimum(runner.agent.predict, np.load(tmp_path / "exam.npz"))
     assert theirs != 0
-    assert theirs == pytest.approx(ours.new_scorer().score(trader).share_of_optimum, abs=1e-4)
+    assert theirs == pytest.approx(ours.new_scorer().score(runner).share_of_optimum, abs=1e-4)
 
 
 # PPO makes 4 passes over 16,384 samples in batches of 2,048. PPO and SAC have two networks.
@@ -80,14 +80,14 @@ def test_the_peer_is_scored_as_we_are(tmp_path):
     ("learner", "samples", "steps"), [("ppo", 16_384, 2 * 32), ("dqn", 160, 10), ("sac", 160, 20)]
 )
 def test_equal_work_takes_as_many_gradient_steps_as_the_peers(monkeypatch, learner, samples, steps):
-    trader, stepped, step = ours.equal_trader(learner), [], Network.step
-    train(trader, steps=1_024)
+    runner, stepped, step = ours.equal_runner(learner), [], Network.step
+    train(runner, steps=1_024)
     monkeypatch.setattr(Network, "step", lambda *given: stepped.append(step(*given)))
-    train(trader, steps=samples)
+    train(runner, steps=samples)
     assert len(stepped) == steps
-    assert not trader.agent.counterfactual
-    assert trader.agent.recipe.hidden == (64, 64)
-    assert trader.agent.recipe.batch == work.EQUAL_WORK[learner].batch
+    assert not runner.agent.counterfactual
+    assert runner.agent.recipe.hidden == (64, 64)
+    assert runner.agent.recipe.batch == work.EQUAL_WORK[learner].batch
 
 
 def test_the_clock_stops_while_a_policy_is_scored(monkeypatch):

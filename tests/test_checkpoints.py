@@ -9,35 +9,35 @@ from toys import hire, toy
 
 from tickdesk.agents import load
 from tickdesk.agents.built_in import LEARNERS
-from tickdesk.research.rounds import play
+from tickdesk.agents.loop import play
 from tickdesk.research.training import train
 from tickdesk.simulator import InputError
-from tickdesk.simulator.account import Limits
-from tickdesk.simulator.feed import Feed
-from tickdesk.simulator.venue import Venue
+from tickdesk.simulator.core.account import Limits
+from tickdesk.simulator.markets.feed import Feed
+from tickdesk.simulator.core.venue import Venue
 
 TRAIN_ALL = """
 import hashlib, json, sys
 from pathlib import Path
 from tickdesk.agents.built_in import LEARNERS
-from tickdesk.agents.catalogue import parse_agent
-from tickdesk.agents.trader import Trader
-from tickdesk.research.rounds import play
+from tickdesk.agents.registry import parse_agent
+from tickdesk.agents.runner import Runner
+from tickdesk.agents.loop import play
 from tickdesk.research.training import train
-from tickdesk.simulator.account import Limits
-from tickdesk.simulator.feed import Feed
+from tickdesk.simulator.core.account import Limits
+from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
-from tickdesk.simulator.venue import Venue
+from tickdesk.simulator.core.venue import Venue
 
 def digests(name, seed):
     settings = load_settings({"seed": seed})
     feed = Feed(settings)
-    trader = Trader(parse_agent(name), feed.terms, settings)
-    train(trader, steps=40_000)
+    runner = Runner(parse_agent(name), feed.terms, settings)
+    train(runner, steps=40_000)
     ticks = feed.ticks(0, 100)
     venue = Venue(feed.terms, Limits(), next(ticks))
-    trades = b"".join(outcomes[name].tobytes() for outcomes in play(venue, [trader], ticks))
-    weights = repr(trader.agent.save_state()).encode()
+    trades = b"".join(outcomes[name].tobytes() for outcomes in play(venue, [runner], ticks))
+    weights = repr(runner.agent.save_state()).encode()
     return [hashlib.sha256(data).hexdigest() for data in (weights, trades)]
 
 import numpy
@@ -60,44 +60,44 @@ def test_the_same_seed_gives_the_same_weights_and_trades_in_any_process():
 
 @pytest.mark.parametrize("agent", LEARNERS)
 def test_a_loaded_agent_predicts_what_it_did_and_what_it_trades(agent, tmp_path):
-    trader = hire(agent, "stocks")
-    train(trader, steps=100_000)
-    trader.save(tmp_path / "saved.pt")
+    runner = hire(agent, "stocks")
+    train(runner, steps=100_000)
+    runner.save(tmp_path / "saved.pt")
     loaded, frozen = load(tmp_path / "saved.pt"), hire(str(tmp_path / "saved.pt"), "stocks")
     ticks = Feed(frozen.settings).ticks(0, 100)
     venue = Venue(frozen.terms, Limits(), next(ticks))
     rows = venue.open("saved").observe(venue.tick).rows
     for outcomes in play(venue, [frozen], ticks):
-        assert (loaded.predict(rows) == trader.agent.predict(rows)).all()
+        assert (loaded.predict(rows) == runner.agent.predict(rows)).all()
         assert outcomes["saved"]["target"] == approx(loaded.predict(rows), abs=2e-6)
         rows = venue.accounts["saved"].observe(venue.tick).rows
-    assert frozen.agent.updates == trader.agent.updates > 0
+    assert frozen.agent.updates == runner.agent.updates > 0
 
 
 def test_scaling_travels_with_the_model(tmp_path):
-    trader = hire("dqn", toy("Level"))
-    train(trader, steps=100_000)
-    trader.save(tmp_path / "dqn.pt")
+    runner = hire("dqn", toy("Level"))
+    train(runner, steps=100_000)
+    runner.save(tmp_path / "dqn.pt")
     code = """
 import json, sys, numpy
 from tickdesk.agents import load
 agent, rows = load(sys.argv[1]), numpy.float32([[104, 0]])
 print(json.dumps([[agent.predict(rows).item(), agent.inputs(rows).item()] for _ in range(1000)]))
 """
-    before = trader.agent.predict([[104, 0]]).item()
+    before = runner.agent.predict([[104, 0]]).item()
     assert before == 1
     assert python(code, tmp_path / "dqn.pt") == [[before, approx(2.0)]] * 1_000
 
 
 def test_schedules_go_on_from_a_checkpoint(tmp_path):
     schedule = {"exploration__epsilon_end": 0.1, "exploration__anneal_steps": 10_000}
-    trader = hire("q-learning", rehearsal__steps=0, **schedule)
-    train(trader, steps=5_008)
-    trader.save(tmp_path / "q.pt")
+    runner = hire("q-learning", rehearsal__steps=0, **schedule)
+    train(runner, steps=5_008)
+    runner.save(tmp_path / "q.pt")
     resumed = hire(str(tmp_path / "q.pt"), learning__keep_learning=True, **schedule).agent
     assert (resumed.steps, resumed.epsilon) == (5_000, approx(0.55))
-    assert (resumed.table == trader.agent.table).all()
-    assert resumed.rng.random() == trader.agent.rng.random()
+    assert (resumed.table == runner.agent.table).all()
+    assert resumed.rng.random() == runner.agent.rng.random()
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tickdesk.services.messages import Topics
+from tickdesk.services.bus.messages import Topics
 
 ROOT = Path(__file__).parent.parent
 DEPLOY = ROOT / "deploy"

@@ -14,8 +14,8 @@ from desk_harness import free_port, wait_for
 from test_deploy import DEPLOY, copy_deploy, run
 from test_deploy_stack import PATIENCE, fetch
 
-from tickdesk.services import observability
-from tickdesk.services.observability import Observability
+from tickdesk.services.supervisor import observability
+from tickdesk.services.supervisor.observability import Observability
 
 
 @pytest.fixture

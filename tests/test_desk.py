@@ -13,10 +13,10 @@ from desk_agents import lean
 from desk_harness import Desk, Mosquitto, Process, fills, free_port, query
 
 from tickdesk.agents.checkpoint import read_checkpoint
-from tickdesk.services.link import Credentials
+from tickdesk.services.bus.address import Credentials
 from tickdesk.simulator import make_env
-from tickdesk.simulator.runs.audit import audit
-from tickdesk.simulator.runs.control import command
+from tickdesk.simulator.journal.audit import audit
+from tickdesk.simulator.journal.control import command
 
 AGENTS = Path(__file__).with_name("desk_agents.py")
 LEARNERS = [f"--agent={name}" for name in ("q-learning", "dqn", "ppo", "sac")]

@@ -7,10 +7,10 @@ import pytest
 from desk_harness import Desk, Mosquitto, fills
 from desk_wire import Wire
 
-from tickdesk.services import broker
-from tickdesk.services.child import LOG_BYTES
-from tickdesk.services.messages import Round
-from tickdesk.simulator.runs.audit import audit
+from tickdesk.services.bus import broker
+from tickdesk.services.supervisor.child import LOG_BYTES
+from tickdesk.services.bus.messages import Round
+from tickdesk.simulator.journal.audit import audit
 
 AGENTS = Path(__file__).with_name("desk_agents.py")
 GOOD = ["--agent", "random", "--set", "market.instruments=2", "--set", "risk.max_loss=1e9"]

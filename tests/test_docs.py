@@ -10,8 +10,8 @@ import pytest
 from conftest import ROOT
 from desk_harness import Process
 
-from tickdesk.simulator.runs.control import read_status
-from tickdesk.simulator.runs.folder import has_journal
+from tickdesk.simulator.journal.control import read_status
+from tickdesk.simulator.journal.folder import has_journal
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 BRIEF_DESK = "--set rehearsal.steps=20000 --port 0"

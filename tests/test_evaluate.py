@@ -5,13 +5,13 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from tickdesk.agents.catalogue import parse_agent, parse_agents
-from tickdesk.agents.trader import Trader
+from tickdesk.agents.registry import parse_agent, parse_agents
+from tickdesk.agents.runner import Runner
 from tickdesk.research.evaluation import evaluate, without_charts
 from tickdesk.research.evaluation.plan import holdout_time, make_plan
 from tickdesk.research.training import train
-from tickdesk.simulator.errors import InputError
-from tickdesk.simulator.feed import Feed
+from tickdesk.simulator.support.errors import InputError
+from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
 
 START = np.datetime64("2023-03-01T00:00:00")
@@ -55,9 +55,9 @@ def agent_file(folder, code):
 
 
 def checkpoint(path, settings, span=(0, None)):
-    trader = Trader(parse_agent("q-learning"), Feed(settings).terms, settings)
-    train(trader, steps=5_000, span=span)
-    trader.save(path)
+    runner = Runner(parse_agent("q-learning"), Feed(settings).terms, settings)
+    train(runner, steps=5_000, span=span)
+    runner.save(path)
     return parse_agent(str(path))
 
 
@@ -157,7 +157,7 @@ def test_a_run_is_no_test_for_the_agent_that_learned_in_it(cli, tmp_path):
 
 def test_a_market_that_repeats_its_path_cannot_pass_for_fresh(tmp_path):
     code = """
-from tickdesk.simulator.markets.signal import Signal
+from tickdesk.simulator.markets.synthetic.signal import Signal
 class Stuck(Signal):
     def start(self):
         self.rng = np.random.default_rng(0)

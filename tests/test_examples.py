@@ -8,7 +8,7 @@ import numpy as np
 from conftest import absent
 from desk_harness import Desk, wait_for
 
-from tickdesk.simulator.feed import Feed
+from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
 
 EXAMPLES = Path(__file__).parent.parent / "examples"

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tickdesk.simulator.errors import InputError
+from tickdesk.simulator.support.errors import InputError
 from tickdesk.simulator.files import read_history, sources
 from tickdesk.simulator.settings.files import FileSettings
 

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tickdesk.simulator.errors import InputError
+from tickdesk.simulator.support.errors import InputError
 from tickdesk.simulator.files import read_history
 from tickdesk.simulator.settings.files import FileSettings
 

@@ -8,14 +8,14 @@ from pytest import approx
 from toys import hire, toy
 
 from tickdesk.agents.built_in import LEARNERS
-from tickdesk.research.rounds import play
+from tickdesk.agents.loop import play
 from tickdesk.research.scoring import Scorer
 from tickdesk.research.training import train
 from tickdesk.simulator import InputError, make_env
-from tickdesk.simulator.account import Limits
-from tickdesk.simulator.feed import Feed
+from tickdesk.simulator.core.account import Limits
+from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
-from tickdesk.simulator.venue import Venue
+from tickdesk.simulator.core.venue import Venue
 
 STEPS = {"q-learning": 500_000, "dqn": 500_000, "ppo": 1_500_000, "sac": 700_000}
 
@@ -26,18 +26,18 @@ def scorer(market):
 
 
 def score(agent, market, steps, **choices):
-    trader = hire(agent, market, **choices)
-    train(trader, steps=steps)
-    return scorer(market).score(trader)
+    runner = hire(agent, market, **choices)
+    train(runner, steps=steps)
+    return scorer(market).score(runner)
 
 
-def trade(trader, ticks):
-    feed = Feed(trader.settings)
+def trade(runner, ticks):
+    feed = Feed(runner.settings)
     path = feed.ticks(0, ticks + 1)
-    venue = Venue(feed.terms, Limits.of(trader.settings, feed.terms), next(path))
-    trader.prepare()
-    outcomes = np.array([outcomes[trader.name] for outcomes in play(venue, [trader], path)])
-    return venue.accounts[trader.name], outcomes
+    venue = Venue(feed.terms, Limits.of(runner.settings, feed.terms), next(path))
+    runner.prepare()
+    outcomes = np.array([outcomes[runner.name] for outcomes in play(venue, [runner], path)])
+    return venue.accounts[runner.name], outcomes
 
 
 @pytest.mark.parametrize("agent", STEPS)
@@ -91,8 +91,8 @@ def test_every_variant_learns(agent, choices, steps):
 
 
 def test_steps_move_one_place_on_the_menu():
-    trader = hire("q-learning", learning__actions="steps", rehearsal__steps=100_000)
-    _, outcomes = trade(trader, 300)
+    runner = hire("q-learning", learning__actions="steps", rehearsal__steps=100_000)
+    _, outcomes = trade(runner, 300)
     assert np.abs(outcomes["quantity"]).max() == 0.5
 
 
@@ -120,12 +120,12 @@ def test_with_no_budget_and_no_lesson_a_learner_does_not_trade(agent):
 @pytest.mark.parametrize("agent", STEPS)
 def test_an_alternating_price_is_traded_only_when_it_pays(agent):
     def earnings(cost):
-        trader = hire(agent, toy("Alternating"), market__cost=cost)
-        warnings = train(trader, steps=STEPS[agent] // 3).warnings
+        runner = hire(agent, toy("Alternating"), market__cost=cost)
+        warnings = train(runner, steps=STEPS[agent] // 3).warnings
         env = make_env(toy("Alternating"), cost=cost, ticks=1_001)
         row, total = env.reset()[0], 0.0
         for tick in range(1_001):
-            row, reward, *_ = env.step(trader.agent.predict([row]) * (tick < 1_000))
+            row, reward, *_ = env.step(runner.agent.predict([row]) * (tick < 1_000))
             total += reward
         return total, " ".join(warnings)
 
@@ -140,17 +140,17 @@ def test_a_short_file_with_a_plain_edge_is_learned(agent, tmp_path):
     rows = (f"{1_700_000_000 + t},{99.9 + t % 2},{100.1 + t % 2}\n" for t in range(1_001))
     (tmp_path / "swing.csv").write_text("time,bid,ask\n" + "".join(rows))
     free = {"costs__fee_bps": 0, "costs__impact": 0, "risk__max_position": 1}
-    trader = hire(agent, str(tmp_path / "swing.csv"), **free)
-    train(trader)
-    trader.freeze()
-    assert trade(trader, 1_000)[0].summary()["pnl"] == approx(800, abs=40)
+    runner = hire(agent, str(tmp_path / "swing.csv"), **free)
+    train(runner)
+    runner.freeze()
+    assert trade(runner, 1_000)[0].summary()["pnl"] == approx(800, abs=40)
 
 
 @pytest.mark.parametrize("agent", LEARNERS)
 def test_even_a_short_training_updates(agent):
-    trader = hire(agent)
-    train(trader, steps=5_000)
-    assert trader.agent.updates
+    runner = hire(agent)
+    train(runner, steps=5_000)
+    assert runner.agent.updates
 
 
 def test_a_loss_that_is_not_finite_is_reported():
@@ -165,11 +165,11 @@ def test_a_price_that_never_moves_keeps_everything_finite(agent, tmp_path):
     bars.write_text(
         "date,open,high,low,close,volume\n" + "".join(f"{d},100,100,100,100,0\n" for d in days)
     )
-    trader = hire(agent, str(bars))
-    result = train(trader)
+    runner = hire(agent, str(bars))
+    result = train(runner)
     assert not any("finite" in warning for warning in result.warnings)
-    assert trader.agent.updates
-    assert np.isfinite(trade(trader, 400)[1].view(np.float64)).all()
+    assert runner.agent.updates
+    assert np.isfinite(trade(runner, 400)[1].view(np.float64)).all()
 
 
 def test_cql_learns_from_a_journal_and_keeps_to_what_it_holds(cli):
@@ -187,12 +187,12 @@ def test_cql_learns_from_a_journal_and_keeps_to_what_it_holds(cli):
 
 
 def test_cql_does_not_choose_a_target_on_its_menu_that_was_never_held():
-    trader, teacher = hire("cql"), hire("random", learning__menu=[0, 0.5, 1])
-    teacher.agent.learn = trader.teach
+    runner, teacher = hire("cql"), hire("random", learning__menu=[0, 0.5, 1])
+    teacher.agent.learn = runner.teach
     teacher._learns = True
     trade(teacher, 3_000)
-    assert sum(trader.agent.review()) > 0
-    assert trader.agent.predict([[-4, *[0] * 6, 1], [4, *[0] * 7]]).tolist() == [0, 1]
+    assert sum(runner.agent.review()) > 0
+    assert runner.agent.predict([[-4, *[0] * 6, 1], [4, *[0] * 7]]).tolist() == [0, 1]
 
 
 def test_optimism_needs_action_values():

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from pytest import approx
 from toys import Script
 
-from tickdesk.simulator.account import Account, Limits
-from tickdesk.simulator.feed import Feed
+from tickdesk.simulator.core.account import Account, Limits
+from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
-from tickdesk.simulator.tape import DAY_NS
+from tickdesk.simulator.core.tape import DAY_NS
 
 SIGNAL_COSTS = {"half_spread": 0.3, "transient": 0.4, "aversion": 0.04, "size": 1.0}
 fractions = st.floats(-1, 1)

@@ -6,16 +6,16 @@ from hypothesis import strategies as st
 from pytest import approx
 from toys import hire, toy
 
-from tickdesk.research.rounds import play
+from tickdesk.agents.loop import play
 from tickdesk.research.scoring import Scorer
 from tickdesk.simulator import InputError, make_env
-from tickdesk.simulator.account import Account, Limits
-from tickdesk.simulator.features import FeatureEstimator
-from tickdesk.simulator.feed import Feed
+from tickdesk.simulator.core.account import Account, Limits
+from tickdesk.simulator.markets.features import FeatureEstimator
+from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.markets.liquidation import best_schedule
 from tickdesk.simulator.settings import load_settings
-from tickdesk.simulator.tape import join
-from tickdesk.simulator.venue import Venue
+from tickdesk.simulator.core.tape import join
+from tickdesk.simulator.core.venue import Venue
 
 SYNTHETIC = ["stocks", "signal", "no-edge", "hidden-liquidity", "mean-reverting", "liquidation"]
 
@@ -108,13 +108,13 @@ def test_environments_pass_the_gymnasium_checker(market, discrete):
 
 
 def test_the_environment_is_the_desk():
-    trader = hire("random", "stocks", seed=3)
-    feed = Feed(trader.settings)
+    runner = hire("random", "stocks", seed=3)
+    feed = Feed(runner.settings)
     ticks = feed.ticks(0, 2_001)
     venue = Venue(feed.terms, Limits(), next(ticks))
     env = make_env("stocks", count=8, ticks=2_000)
     env.reset(seed=3)
-    for outcomes in play(venue, [trader], ticks):
+    for outcomes in play(venue, [runner], ticks):
         outcome = outcomes["random"]
         rows, rewards, *_ = env.step(outcome["target"][:, None])
         assert (rows == venue.accounts["random"].observe(venue.tick).rows).all()

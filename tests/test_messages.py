@@ -6,20 +6,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tickdesk.services import messages
-from tickdesk.services.bus import Bus
-from tickdesk.services.gate import Gate
-from tickdesk.services.link import Link
-from tickdesk.services.messages import Hello, Order, decode
-from tickdesk.services.rounds import describe_round, encode_round, observe_round, own_round
+from tickdesk.services.bus import messages
+from tickdesk.services.bus.client import Bus
+from tickdesk.services.execution.gate import Gate
+from tickdesk.services.bus.address import Link
+from tickdesk.services.bus.messages import Hello, Order, decode
+from tickdesk.services.bus.rounds import describe_round, encode_round, observe_round, own_round
 from tickdesk.services.schemas import schemas
-from tickdesk.simulator.account import Limits
-from tickdesk.simulator.errors import InputError
-from tickdesk.simulator.feed import Feed
-from tickdesk.simulator.runs.journal import Journal
-from tickdesk.simulator.runs.recorder import Recorder, start_journal
+from tickdesk.simulator.core.account import Limits
+from tickdesk.simulator.support.errors import InputError
+from tickdesk.simulator.markets.feed import Feed
+from tickdesk.simulator.journal.database import Journal
+from tickdesk.simulator.journal.recorder import Recorder, start_journal
 from tickdesk.simulator.settings import load_settings, read_choices
-from tickdesk.simulator.venue import Venue
+from tickdesk.simulator.core.venue import Venue
 
 KINDS = messages.Message.__subclasses__()
 TOKENS = {"good": "g" * 16, "bad": "b" * 16}

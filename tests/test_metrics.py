@@ -11,10 +11,10 @@ from tickdesk.services import metrics as definitions
 from tickdesk.services.metrics import Metrics
 from tickdesk.services.monitor.pulse import Pulse
 from tickdesk.simulator import InputError
-from tickdesk.simulator.account import Limits
-from tickdesk.simulator.feed import Feed
+from tickdesk.simulator.core.account import Limits
+from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
-from tickdesk.simulator.venue import Venue
+from tickdesk.simulator.core.venue import Venue
 
 
 class Execution:

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from test_metrics import Execution
 
-from tickdesk.services.messages import Heartbeat
+from tickdesk.services.bus.messages import Heartbeat
 from tickdesk.services.monitor import web
 from tickdesk.services.monitor.board import MOST_SERVICES, Board
 from tickdesk.services.monitor.history import MOST_POINTS, History

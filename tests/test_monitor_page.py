@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 MARKUP = "<img src=x onerror=alert(1)>"
 MARKET = f"""
-from tickdesk.simulator.markets.stocks import Stocks
+from tickdesk.simulator.markets.synthetic.stocks import Stocks
 
 class Odd(Stocks):
     def start(self):

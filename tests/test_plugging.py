@@ -5,9 +5,9 @@ import textwrap
 
 import pytest
 
-from tickdesk.agents import checker
-from tickdesk.agents.catalogue import parse_agent
-from tickdesk.agents.template import write_agent
+from tickdesk.agents.authoring import checker
+from tickdesk.agents.registry import parse_agent
+from tickdesk.agents.authoring.template import write_agent
 from tickdesk.simulator import InputError
 from tickdesk.simulator.settings import load_settings
 

@@ -13,8 +13,8 @@ from desk_harness import Desk, Mosquitto, Process, fills, wait_for
 from desk_wire import Wire
 
 from tickdesk.agents import load
-from tickdesk.simulator.runs.audit import audit
-from tickdesk.simulator.runs.control import command, read_status
+from tickdesk.simulator.journal.audit import audit
+from tickdesk.simulator.journal.control import command, read_status
 
 AGENTS = Path(__file__).with_name("desk_agents.py")
 CHAOS = Path(__file__).parent.parent / "benchmarks" / "chaos.py"

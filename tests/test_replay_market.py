@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tickdesk.simulator import make_env
-from tickdesk.simulator.account import Account
-from tickdesk.simulator.errors import InputError
-from tickdesk.simulator.feed import Feed
+from tickdesk.simulator.core.account import Account
+from tickdesk.simulator.support.errors import InputError
+from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
-from tickdesk.simulator.tape import join
+from tickdesk.simulator.core.tape import join
 
 START = 1_704_153_600  # Tuesday 2 January 2024
 DAY = 86_400

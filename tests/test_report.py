@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tickdesk.agents.catalogue import parse_agents
+from tickdesk.agents.registry import parse_agents
 from tickdesk.research.evaluation import evaluate
 from tickdesk.research.evaluation.finished_run import findings_of_run
 from tickdesk.research.report import write_report

@@ -10,13 +10,13 @@ from tickdesk.agents.learners.ppo import clipped_objective
 from tickdesk.agents.learners.q_learning import step_towards
 from tickdesk.agents.parts.experience import Transitions
 from tickdesk.agents.parts.network import Network, descend
-from tickdesk.agents.parts.pricing import HELD, move_cost
+from tickdesk.agents.models.pricing import HELD, move_cost
 from tickdesk.agents.parts.returns import generalised_advantages
 from tickdesk.agents.pilot import Pilot
 from tickdesk.research.training import train
-from tickdesk.simulator.account import Account
-from tickdesk.simulator.costs import reward_unit
-from tickdesk.simulator.feed import Feed
+from tickdesk.simulator.core.account import Account
+from tickdesk.simulator.core.costs import reward_unit
+from tickdesk.simulator.markets.feed import Feed
 
 TEXTBOOK = {"learning__counterfactuals": False, "learning__gamma": 0.9}
 
@@ -66,36 +66,36 @@ def chain_values(epsilon):
 @pytest.mark.parametrize(("algorithm", "valued_epsilon"), [("q-learning", 0), ("sarsa", 0.4)])
 def test_tabular_learners_converge_to_dynamic_programming(algorithm, valued_epsilon):
     fixed = {"exploration__epsilon_start": 0.4, "exploration__epsilon_end": 0.4}
-    trader = hire(algorithm, toy("Chain"), learning__features=["state"], **fixed, **TEXTBOOK)
-    train(trader, steps=3_000_000)
+    runner = hire(algorithm, toy("Chain"), learning__features=["state"], **fixed, **TEXTBOOK)
+    train(runner, steps=3_000_000)
     rows = np.float32([[state, held] for state in range(3) for held in (-1, 0, 1)])
     exact = chain_values(valued_epsilon).reshape(9, 3)
-    assert approx(exact, abs=0.04) == trader.agent.values(rows).T
-    assert (trader.agent.predict(rows) == exact.argmax(axis=1) - 1).all()
+    assert approx(exact, abs=0.04) == runner.agent.values(rows).T
+    assert (runner.agent.predict(rows) == exact.argmax(axis=1) - 1).all()
 
 
 @pytest.mark.parametrize("algorithm", ["q-learning", "dqn"])
 def test_a_time_limit_is_bootstrapped(algorithm):
-    trader = hire(algorithm, toy("Rising"), market__instruments=1_024, **TEXTBOOK)
-    ticks = list(Feed(trader.settings).ticks(0, 12))
+    runner = hire(algorithm, toy("Rising"), market__instruments=1_024, **TEXTBOOK)
+    ticks = list(Feed(runner.settings).ticks(0, 12))
     for _ in range(250):
-        pilot, account, outcome = Pilot("cut", trader.agent), Account(trader.terms, ticks[0]), None
+        pilot, account, outcome = Pilot("cut", runner.agent), Account(runner.terms, ticks[0]), None
         for number in range(11):
             target, _ = pilot.decide(account.observe(ticks[number]), outcome)
             pilot.learn()
             outcome = account.settle(ticks[number], ticks[number + 1], target)
     # 1 / (1 - 0.9). Taking each cut for an ending would give about 5.26.
-    assert trader.agent.values(np.float32([[1, 1]])).max() == approx(10, abs=0.5)
+    assert runner.agent.values(np.float32([[1, 1]])).max() == approx(10, abs=0.5)
 
 
 def test_learners_price_a_trade_as_the_ledger_does():
-    trader = hire("q-learning", "stocks")
-    tick, after = Feed(trader.settings).ticks(0, 2)
-    account, target = Account(trader.terms, tick), np.linspace(-1, 1, 8)
-    known = trader.agent.pricing.known(account.observe(tick).rows)
+    runner = hire("q-learning", "stocks")
+    tick, after = Feed(runner.settings).ticks(0, 2)
+    account, target = Account(runner.terms, tick), np.linspace(-1, 1, 8)
+    known = runner.agent.pricing.known(account.observe(tick).rows)
     out = account.settle(tick, after, target)
-    units = list(map(reward_unit, trader.terms.rules, tick.quotes))
-    permanent = trader.terms.rules["permanent"] * out["quantity"] ** 2 / 2
+    units = list(map(reward_unit, runner.terms.rules, tick.quotes))
+    permanent = runner.terms.rules["permanent"] * out["quantity"] ** 2 / 2
     paid = out["spread"] + out["fee"] + out["impact"] + out["penalty"] - permanent
     assert move_cost(known[:HELD], known[HELD], target) * units == approx(paid, rel=1e-3)
 

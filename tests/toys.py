@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from tickdesk.agents.catalogue import parse_agent
-from tickdesk.agents.trader import Trader
+from tickdesk.agents.registry import parse_agent
+from tickdesk.agents.runner import Runner
 from tickdesk.simulator import Conventions, Market, Section, make_quotes
-from tickdesk.simulator.account import Account, Limits
-from tickdesk.simulator.feed import Feed
+from tickdesk.simulator.core.account import Account, Limits
+from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
 
 FREE = {"fee_bps": 0.0, "permanent": 0.0, "transient": 0.0, "aversion": 0.0, "loss_limit": False}
@@ -17,10 +17,10 @@ def toy(name):
 
 
 def hire(agent, market="signal", **choices):
-    """Return a trader. A double underscore in a keyword stands for a key's dot."""
+    """Return a runner. A double underscore in a keyword stands for a key's dot."""
     choices = {key.replace("__", "."): value for key, value in choices.items()}
     settings = load_settings({"market.name": market} | choices)
-    return Trader(parse_agent(agent), Feed(settings).terms, settings)
+    return Runner(parse_agent(agent), Feed(settings).terms, settings)
 
 
 class Script:

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...simulator.compiled import Floats
+from ...simulator.support.kernels import Floats
 from ..contract import Step
 from ..parts.experience import Transitions
-from ..parts.pricing import BARRED
+from ..models.pricing import BARRED
 from .dqn import DQN
 
 CONSERVATISM = 0.002

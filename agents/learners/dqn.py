@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ...simulator.compiled import Floats
+from ...simulator.support.kernels import Floats
 from ..parts.experience import Transitions
 from ..parts.network import descend
 from ..parts.neural import Recipe, ReplayLearner

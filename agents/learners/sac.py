@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...simulator.compiled import Floats
+from ...simulator.support.kernels import Floats
 from ..parts.continuous import ActorCritic
 from ..parts.experience import Transitions
 from ..parts.network import Weights

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...simulator.compiled import Floats
+from ...simulator.support.kernels import Floats
 from ..parts.experience import Transitions
 from ..parts.values import td_target
 from .q_learning import QLearning

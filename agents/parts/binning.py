@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...simulator.compiled import Floats, kernel
+from ...simulator.support.kernels import Floats, kernel
 
 TEST_BINS = 8
 # With 7 degrees of freedom, a useless feature passes this about once in 100,000 tries.

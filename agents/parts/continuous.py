@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...simulator.compiled import Floats
+from ...simulator.support.kernels import Floats
 from .experience import Transitions
 from .network import Weights, descend
 from .neural import ReplayLearner
-from .pricing import CLOSING, HELD, move_cost
+from ..models.pricing import CLOSING, HELD, move_cost
 from .values import td_target
 
 

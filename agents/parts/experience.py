@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...simulator.compiled import Floats, Records, kernel
-from ...simulator.costs import reward_unit
+from ...simulator.support.kernels import Floats, Records, kernel
+from ...simulator.core.costs import reward_unit
 from ..contract import Step
 
 # One gap in a price that had stood still must not swamp all else that was learned.
@@ -45,7 +45,7 @@ class Stream:
             return None
         obs = last.obs
         quotes, outcomes = (obs.quotes, step.obs.quotes), (last.outcome, step.outcome)
-        figures = _digest(obs.terms.rules, *quotes, *outcomes, self._gamma)
+        figures = _digest(obs.rules, *quotes, *outcomes, self._gamma)
         return last, Transitions(obs.rows, step.obs.rows, *figures)
 
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...simulator.compiled import Floats, kernel
-from ...simulator.ledger import quote_charges
-from ...simulator.observation import Observation
+from ...simulator.support.kernels import Floats, kernel
+from ...simulator.core.ledger import quote_charges
+from ...simulator.core.observation import Observation
 from ...simulator.settings.learning import DEFAULT_BUDGET, ExplorationSettings
 
 # A tenth of the budget may go at once, and half of the rest within this many ticks.
@@ -58,7 +58,7 @@ class Pacer:
         ticks = obs.tick - self._renewed_at
         allowed = self._budget * (ticks + OPENING_SHARE * PACE_TICKS) / (ticks + PACE_TICKS)
         on_pace = self._budget - obs.budget_left < allowed
-        rules, held = obs.terms.rules, obs.position
+        rules, held = obs.rules, obs.position
         charges = [quote_charges(rules, obs.quotes, held, target, greedy) for target in targets]
         return _within(np.max(charges, axis=0), obs.budget_left * on_pace)
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from ...simulator.compiled import Floats
+from ...simulator.support.kernels import Floats
 from ..contract import Step
 from .experience import ReplayBuffer, Transitions
 from .learner import REHEARSAL_MARKETS, Learner

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...simulator.compiled import Floats
+from ...simulator.support.kernels import Floats
 from .exploration import draw_places
-from .pricing import CLOSING, HELD, Pricing, best_places
+from ..models.pricing import CLOSING, HELD, Pricing, best_places
 
 LOG_SQRT_TAU = 0.5 * math.log(math.tau)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...simulator.compiled import Floats, kernel
+from ...simulator.support.kernels import Floats, kernel
 
 
 @kernel

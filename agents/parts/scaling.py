@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...simulator.compiled import Floats, kernel
+from ...simulator.support.kernels import Floats, kernel
 
 SETTLED_SAMPLES = 65_536
 LARGEST_INPUT = 6.0

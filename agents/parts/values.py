@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ...simulator.compiled import Floats
+from ...simulator.support.kernels import Floats
 from .experience import Transitions
 from .exploration import draw_places
 from .learner import Learner
-from .pricing import HELD, best_places, policy_value
+from ..models.pricing import HELD, best_places, policy_value
 
 BOLTZMANN_TEMPERATURE = 0.3
 OPTIMISM_VISITS = 100.0

@@ -10,7 +10,7 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 
 from tickdesk.agents.built_in import LEARNERS
-from tickdesk.simulator.feed import Feed
+from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
 
 from . import trials

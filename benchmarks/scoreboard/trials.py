@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tickdesk.agents.built_in import LEARNERS
-from tickdesk.agents.catalogue import parse_agent
-from tickdesk.agents.trader import Trader
+from tickdesk.agents.registry import parse_agent
+from tickdesk.agents.runner import Runner
 from tickdesk.research.scoring import Scorer
 from tickdesk.research.training import lessons_of, train
-from tickdesk.simulator.feed import Feed
-from tickdesk.simulator.markets.signal import SignalParameters
+from tickdesk.simulator.markets.feed import Feed
+from tickdesk.simulator.markets.synthetic.signal import SignalParameters
 from tickdesk.simulator.settings import load_settings
 
 Choices = dict[str, Any]
@@ -90,40 +90,40 @@ def all_trials() -> list[Trial]:
 def run(key: str) -> dict[str, Any]:
     kind, agent, choices, seed = json.loads(key)
     settings = load_settings(choices | {"seed": seed})
-    trader = Trader(parse_agent(agent), Feed(settings).terms, settings)
+    runner = Runner(parse_agent(agent), Feed(settings).terms, settings)
     market = {key: value for key, value in choices.items() if key.startswith("market.")}
-    return globals()[kind](trader, _scorer(json.dumps(market), kind == "race"))
+    return globals()[kind](runner, _scorer(json.dumps(market), kind == "race"))
 
 
-def full(trader: Trader, scorer: Scorer, **how: Any) -> dict[str, Any]:
+def full(runner: Runner, scorer: Scorer, **how: Any) -> dict[str, Any]:
     """Train as `tickdesk train` does by default."""
     started = time.process_time()
-    training = train(trader, **how)
+    training = train(runner, **how)
     cost = {"seconds": time.process_time() - started, "spent": training.exploration_spent}
-    return vars(scorer.score(trader)) | cost
+    return vars(scorer.score(runner)) | cost
 
 
-def brief(trader: Trader, scorer: Scorer) -> dict[str, Any]:
-    return full(trader, scorer, steps=4_000_000)
+def brief(runner: Runner, scorer: Scorer) -> dict[str, Any]:
+    return full(runner, scorer, steps=4_000_000)
 
 
-def offline(trader: Trader, scorer: Scorer) -> dict[str, Any]:
+def offline(runner: Runner, scorer: Scorer) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as run:
         words = (
-            f"backtest --market signal --agent random --ticks 20000 --seed {trader.settings.seed}"
+            f"backtest --market signal --agent random --ticks 20000 --seed {runner.settings.seed}"
         )
         command = [sys.executable, "-m", "tickdesk.cli.main", *words.split(), "--run", run]
         subprocess.run(command, check=True, capture_output=True)
-        return full(trader, scorer, lessons=lessons_of(Path(run)))
+        return full(runner, scorer, lessons=lessons_of(Path(run)))
 
 
-def race(trader: Trader, scorer: Scorer) -> dict[str, Any]:
+def race(runner: Runner, scorer: Scorer) -> dict[str, Any]:
     """Count the steps and the dollars of exploration until the policy reaches the goal."""
     steps, spent = 0, 0.0
     while steps < MOST_STEPS:
-        training = train(trader, steps=max(steps // 4, 20_000))
+        training = train(runner, steps=max(steps // 4, 20_000))
         steps, spent = steps + training.steps, spent + training.exploration_spent
-        if (scorer.score(trader).share_of_optimum or 0) >= GOAL:
+        if (scorer.score(runner).share_of_optimum or 0) >= GOAL:
             return {"steps": steps, "spent": spent}
     return {"steps": float("inf"), "spent": float("inf")}
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import uvloop
 
-from tickdesk.services.broker import run_broker
-from tickdesk.services.bus import Bus, race
-from tickdesk.services.link import Credentials, Link
-from tickdesk.services.messages import DEFAULT_DESK, Topics
+from tickdesk.services.bus.broker import run_broker
+from tickdesk.services.bus.client import Bus, race
+from tickdesk.services.bus.address import Credentials, Link
+from tickdesk.services.bus.messages import DEFAULT_DESK, Topics
 from tickdesk.services.process import quieten_libraries
 
 from .desk import RULES, SKIPPED_TICKS

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from tickdesk.agents.catalogue import parse_agent
-from tickdesk.agents.trader import Trader
+from tickdesk.agents.registry import parse_agent
+from tickdesk.agents.runner import Runner
 from tickdesk.research.scoring import SETTLING_TICKS, Scorer
 from tickdesk.research.training import train
 from tickdesk.simulator import make_env
-from tickdesk.simulator.feed import Feed
+from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import Settings, load_settings
 
 from .work import EQUAL_WORK, HIDDEN, WARM_UP_TICKS, Race, Result, rate, stepping_rate
@@ -23,9 +23,9 @@ def signal_settings(choices: dict[str, Any] | None = None) -> Settings:
     return load_settings({"market.name": "signal"} | (choices or {}))
 
 
-def new_trader(agent: str, choices: dict[str, Any]) -> Trader:
+def new_runner(agent: str, choices: dict[str, Any]) -> Runner:
     settings = signal_settings(choices)
-    return Trader(parse_agent(agent), Feed(settings).terms, settings)
+    return Runner(parse_agent(agent), Feed(settings).terms, settings)
 
 
 def new_scorer() -> Scorer:
@@ -43,34 +43,34 @@ def write_exam(path: str) -> None:
 def learn(learner: str, share: float, limit: float, seed: int, counterfactuals: bool) -> Result:
     choices = {"learning.counterfactuals": counterfactuals}
     scorer = new_scorer()
-    train(new_trader(learner, choices | {"seed": 1_000}), steps=WARM_UP_STEPS)
+    train(new_runner(learner, choices | {"seed": 1_000}), steps=WARM_UP_STEPS)
 
     race, steps = Race(share, limit), 0
-    trader = new_trader(learner, choices | {"seed": seed})
-    while race.goes_on(steps, lambda: scorer.score(trader).share_of_optimum or 0.0):
-        steps += train(trader, steps=race.next_check - steps).steps
+    runner = new_runner(learner, choices | {"seed": seed})
+    while race.goes_on(steps, lambda: scorer.score(runner).share_of_optimum or 0.0):
+        steps += train(runner, steps=race.next_check - steps).steps
     return race.result()
 
 
-def equal_trader(learner: str) -> Trader:
+def equal_runner(learner: str) -> Runner:
     choices = {
         "learning.counterfactuals": False,
         "learning.hidden": HIDDEN,
         "learning.batch": EQUAL_WORK[learner].batch,
     }
     file = Path(__file__).with_name("equal_work.py")
-    return new_trader(f"{file}:Equal{learner.upper()}", choices)
+    return new_runner(f"{file}:Equal{learner.upper()}", choices)
 
 
 def equal_work(learner: str, seconds: float) -> Result:
-    trader, work = equal_trader(learner), EQUAL_WORK[learner]
-    train(trader, steps=work.markets * WARM_UP_TICKS)
+    runner, work = equal_runner(learner), EQUAL_WORK[learner]
+    train(runner, steps=work.markets * WARM_UP_TICKS)
     worth = work.markets * work.rollout_ticks if learner == "ppo" else 1
 
     def learn_more() -> int:
-        before = trader.agent.metrics()["updates"]
-        train(trader, steps=work.markets * WARM_UP_TICKS)
-        return int(trader.agent.metrics()["updates"] - before) * worth
+        before = runner.agent.metrics()["updates"]
+        train(runner, steps=work.markets * WARM_UP_TICKS)
+        return int(runner.agent.metrics()["updates"] - before) * worth
 
     return rate(learn_more, seconds)
 

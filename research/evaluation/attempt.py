@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 
 from ...agents.built_in import BUILT_IN
-from ...agents.catalogue import AgentSpec
-from ...agents.trader import Trader
-from ...simulator.account import Account, Limits
-from ...simulator.advice import explain_refusal
-from ...simulator.compiled import Records
-from ...simulator.errors import InputError
-from ...simulator.feed import Feed, Stream
-from ...simulator.ledger import OUTCOME
-from ...simulator.plugins import forget
+from ...agents.registry import AgentSpec
+from ...agents.runner import Runner
+from ...simulator.core.account import Account, Limits
+from ...simulator.core.advice import explain_refusal
+from ...simulator.support.kernels import Records
+from ...simulator.support.errors import InputError
+from ...simulator.markets.feed import Feed, Stream
+from ...simulator.core.ledger import OUTCOME
+from ...simulator.support.plugins import forget
 from ...simulator.settings import Settings
-from ...simulator.streams import random_stream
-from ...simulator.tape import FILL_QUOTE, Tape, Tick, join
-from ...simulator.terms import Terms
-from ...simulator.venue import Venue
-from ..rounds import play
+from ...simulator.support.randomness import random_stream
+from ...simulator.core.tape import FILL_QUOTE, Tape, Tick, join
+from ...simulator.core.terms import Terms
+from ...simulator.core.venue import Venue
+from ...agents.loop import play
 from ..scoring import MARKETS, TICKS, Scorer
 from ..training import Training, train
 from .plan import FEWEST_TICKS, Plan
@@ -59,8 +59,8 @@ def attempt(spec: AgentSpec, settings: Settings, plan: Plan, seed: int) -> Attem
     feed = Feed(seeded, plan.stream)
     terms = feed.terms
     tracker = Tracker(terms, plan.ticks)
-    trader = _fresh_trader(spec, terms, seeded)
-    learns, random_state = trader.learning, str(trader.rng.bit_generator.state)
+    runner = _fresh_runner(spec, terms, seeded)
+    learns, random_state = runner.learning, str(runner.rng.bit_generator.state)
     trainings: list[Training] = []
     venue, fold_ends, number = None, iter(plan.bounds[1:]), plan.bounds[0]
     fold_end = number
@@ -71,11 +71,11 @@ def attempt(spec: AgentSpec, settings: Settings, plan: Plan, seed: int) -> Attem
         if number == fold_end:
             fold_end = next(fold_ends)
             if learns:
-                trader = _fresh_trader(spec, terms, seeded) if venue else trader
-                trainings += _train(trader, None if terms.synthetic else number)
+                runner = _fresh_runner(spec, terms, seeded) if venue else runner
+                trainings += _train(runner, None if terms.synthetic else number)
         venue = venue or Venue(terms, Limits.of(seeded, terms, desk=False), first)
         outcomes = np.empty((len(tape) - 1, len(terms.instruments)), OUTCOME)
-        for row, settled in enumerate(play(venue, [trader], ticks)):
+        for row, settled in enumerate(play(venue, [runner], ticks)):
             outcomes[row] = settled[spec.name]
         tracker.add(tape, outcomes)
         number += len(outcomes)
@@ -89,10 +89,10 @@ def attempt(spec: AgentSpec, settings: Settings, plan: Plan, seed: int) -> Attem
     track = tracker.track()
     paid = sum(training.exploration_spent for training in trainings)
     track.figures["exploration_spent"] = paid + (track.figures["exploration_spent"] or 0.0)
-    drew = random_state != str(trader.rng.bit_generator.state)
-    policy = map_policy(terms, tracker.decisions(), trader.agent)
+    drew = random_state != str(runner.rng.bit_generator.state)
+    policy = map_policy(terms, tracker.decisions(), runner.agent)
     if terms.synthetic and (scorer := scorer_for(spec, settings, plan.stream)):
-        score = scorer.score(trader)
+        score = scorer.score(runner)
         track.figures["reward_per_tick"] = score.reward_per_tick
         track.figures["share_of_optimum"] = score.share_of_optimum
     refused = [reason for reason in venue.refusals[spec.name] if reason != "halted"]
@@ -127,18 +127,18 @@ def _scorer(market: str, menu: tuple[float, ...], any_size: bool, stream: Stream
     return None if scorer.best is None else scorer
 
 
-def _fresh_trader(spec: AgentSpec, terms: Terms, settings: Settings) -> Trader:
+def _fresh_runner(spec: AgentSpec, terms: Terms, settings: Settings) -> Runner:
     """Load a user's file anew: its class or module could remember what an earlier seed saw."""
     forget(spec.agent_class())
-    return Trader(spec, terms, settings)
+    return Runner(spec, terms, settings)
 
 
-def _train(trader: Trader, past_ticks: int | None) -> list[Training]:
-    chosen, trainings = trader.settings.evaluation, []
+def _train(runner: Runner, past_ticks: int | None) -> list[Training]:
+    chosen, trainings = runner.settings.evaluation, []
     if past_ticks is None or past_ticks >= FEWEST_TICKS:
         span = (0, past_ticks)
-        trainings.append(train(trader, steps=chosen.steps, seconds=chosen.seconds, span=span))
-    trader.freeze()
+        trainings.append(train(runner, steps=chosen.steps, seconds=chosen.seconds, span=span))
+    runner.freeze()
     return trainings
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ...agents.catalogue import AgentSpec, parse_agents
-from ...simulator.feed import Feed
+from ...agents.registry import AgentSpec, parse_agents
+from ...simulator.markets.feed import Feed
 from ...simulator.settings import Settings
-from ...simulator.terms import Terms
+from ...simulator.core.terms import Terms
 from .attempt import Attempt, attempt, seeds_of
 from .plan import Plan, make_plan
 from .statistics import total_interval

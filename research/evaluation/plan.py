@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ...agents.catalogue import AgentSpec
+from ...agents.registry import AgentSpec
 from ...agents.checkpoint import Span
-from ...agents.trader import Trader
-from ...simulator.errors import InputError
-from ...simulator.feed import Feed, Stream
-from ...simulator.runs.folder import has_journal
+from ...agents.runner import Runner
+from ...simulator.support.errors import InputError
+from ...simulator.markets.feed import Feed, Stream
+from ...simulator.journal.folder import has_journal
 from ...simulator.settings import Settings
 
 SYNTHETIC_TICKS = 5_000
@@ -41,11 +41,11 @@ def make_plan(
 ) -> Plan:
     """A recorded market's ticks from holdout_ns on are for the confirmation stream alone."""
     feed = Feed(settings, stream)
-    traders = [Trader(spec, feed.terms, settings) for spec in specs]
+    runners = [Runner(spec, feed.terms, settings) for spec in specs]
     order = feed.terms.order_ticks or 1
     notices = [*feed.market.notices, feed.terms.describe()]
     if feed.terms.synthetic:
-        if any(trader.learning or trader.spec.checkpoint for trader in traders):
+        if any(runner.learning or runner.spec.checkpoint for runner in runners):
             _check_paths_differ(settings)
         return Plan(_folds(0, feed.decisions or SYNTHETIC_TICKS, 1, order), stream, tuple(notices))
 
@@ -55,10 +55,10 @@ def make_plan(
     if holdout_ns is not None:
         (cut,) = _ticks_before(settings, [holdout_ns])
         start, stop = (cut, stop) if stream == "confirmation" else (0, min(stop, cut - 1))
-    for trader in traders:
-        start, stop = _unseen(trader, start, stop, notices)
+    for runner in runners:
+        start, stop = _unseen(runner, start, stop, notices)
     folds = 1
-    if any(trader.learning for trader in traders):
+    if any(runner.learning for runner in runners):
         folds = settings.evaluation.folds
         start = max(start, stop // (folds + 1), min(FEWEST_TICKS, stop - order))
     return Plan(_folds(start, stop, folds, order), stream, tuple(notices))
@@ -85,17 +85,17 @@ def _folds(start: int, stop: int, most: int, order: int) -> tuple[int, ...]:
     return tuple((first + (last - first) * fold // folds) * order for fold in range(folds + 1))
 
 
-def _unseen(trader: Trader, start: int, stop: int, notices: list[str]) -> tuple[int, int]:
+def _unseen(runner: Runner, start: int, stop: int, notices: list[str]) -> tuple[int, int]:
     """Return the longest stretch of these ticks outside the times that a checkpoint knows.
 
     Names are ignored: a file may have been renamed, and markets of one time move together.
     """
     spans = sorted(
         (span.first_time_ns, span.last_time_ns + 1)
-        for span in trader.spans()
-        if _may_recur(span, trader.settings)
+        for span in runner.spans()
+        if _may_recur(span, runner.settings)
     )
-    numbers = _ticks_before(trader.settings, list(itertools.chain(*spans))) if spans else []
+    numbers = _ticks_before(runner.settings, list(itertools.chain(*spans))) if spans else []
     stretches, free_from = [], start
     for first, after in zip(numbers[::2], numbers[1::2], strict=True):
         # A span may also fall between two coarser ticks, whose price move it then partly knows.
@@ -105,17 +105,17 @@ def _unseen(trader: Trader, start: int, stop: int, notices: list[str]) -> tuple[
     left = max(reversed(stretches), key=lambda stretch: stretch[1] - stretch[0])
     if left[1] <= left[0]:
         raise InputError(
-            f"{trader.spec.checkpoint} was trained on the times that "
-            f"{trader.settings.market.name} covers, so a verdict there would mean nothing. "
-            f"Give later data, or evaluate {trader.spec.kind} itself, which trains walk-forward."
+            f"{runner.spec.checkpoint} was trained on the times that "
+            f"{runner.settings.market.name} covers, so a verdict there would mean nothing. "
+            f"Give later data, or evaluate {runner.spec.kind} itself, which trains walk-forward."
         )
     if left != (start, stop):
         notices.append(
-            f"{trader.name} has learned from some of these times, so only ticks {left[0]:,} to "
+            f"{runner.name} has learned from some of these times, so only ticks {left[0]:,} to "
             f"{left[1]:,} are scored."
         )
     if numbers and left[1] < numbers[-2]:
-        notices.append(f"{trader.name} was trained on later times than those it is scored on.")
+        notices.append(f"{runner.name} was trained on later times than those it is scored on.")
     return left
 
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from ...agents.contract import Agent
 from ...agents.pilot import AgentError
-from ...simulator.compiled import Floats
-from ...simulator.observation import fill_rows
-from ...simulator.plugins import describe_failure
-from ...simulator.streams import random_stream
-from ...simulator.terms import Terms
+from ...simulator.support.kernels import Floats
+from ...simulator.core.observation import fill_rows
+from ...simulator.support.plugins import describe_failure
+from ...simulator.support.randomness import random_stream
+from ...simulator.core.terms import Terms
 from .track import Decisions
 
 COLUMNS = 21

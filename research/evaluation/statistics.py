@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ...simulator.compiled import Floats
-from ...simulator.streams import random_stream
+from ...simulator.support.kernels import Floats
+from ...simulator.support.randomness import random_stream
 
 RESAMPLES = 4_000
 # A weighted sum of random signs, scaled to variance 1, has a tail at most this many times the

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ...simulator.text import counted, money
+from ...simulator.support.text import counted, money
 
 Table = tuple[list[str], list[list[str]]]
 

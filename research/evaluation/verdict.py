@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...simulator.compiled import Floats
-from ...simulator.text import money
+from ...simulator.support.kernels import Floats
+from ...simulator.support.text import money
 from .attempt import Attempt
 from .plan import FEWEST_TICKS
 from .statistics import chance_of_luck, total_interval

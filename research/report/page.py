@@ -8,7 +8,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from ...simulator.durable import replace_file
+from ...simulator.support.durable import replace_file
 from ..evaluation.tables import COSTS, RESULTS, Table, account_table, scope
 from .figures import Figure, figures
 

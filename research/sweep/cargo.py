@@ -7,10 +7,10 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from ...agents.catalogue import AgentSpec
+from ...agents.registry import AgentSpec
 from ...simulator.markets.paths import absolute, with_paths
-from ...simulator.plugins import is_class_reference, split_reference
-from ...simulator.runs.folder import JOURNAL_FILE, has_journal
+from ...simulator.support.plugins import is_class_reference, split_reference
+from ...simulator.journal.folder import JOURNAL_FILE, has_journal
 from ...simulator.settings import Settings
 
 

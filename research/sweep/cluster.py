@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from unittest import mock
 from urllib.parse import urlsplit
 
-from ...simulator.errors import InputError
+from ...simulator.support.errors import InputError
 from ..evaluation.attempt import Attempt, attempt
 from .cargo import Cargo
 

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ...simulator.durable import check_writable, replace_file
-from ...simulator.errors import InputError
+from ...simulator.support.durable import check_writable, replace_file
+from ...simulator.support.errors import InputError
 
 FORMAT = 1
 

@@ -8,8 +8,8 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from ...simulator.durable import replace_file
-from ...simulator.text import inert
+from ...simulator.support.durable import replace_file
+from ...simulator.support.text import inert
 from ..evaluation.tables import COLUMNS, RESULTS, Table, figure_table
 from ..report import findings_section, table, write_page
 

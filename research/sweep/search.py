@@ -9,10 +9,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ...agents.catalogue import AgentSpec, parse_agents
-from ...simulator.errors import InputError
-from ...simulator.feed import Stream
-from ...simulator.text import counted
+from ...agents.registry import AgentSpec, parse_agents
+from ...simulator.support.errors import InputError
+from ...simulator.markets.feed import Stream
+from ...simulator.support.text import counted
 from ..evaluation.attempt import Attempt, seeds_of
 from ..evaluation.findings import Findings, baselines_for, conclude, without_charts
 from ..evaluation.plan import Plan, holdout_time, make_plan

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ...agents.catalogue import AgentSpec
-from ...simulator.errors import InputError
+from ...agents.registry import AgentSpec
+from ...simulator.support.errors import InputError
 from ...simulator.settings import Settings, parse_value
-from ...simulator.streams import random_stream
+from ...simulator.support.randomness import random_stream
 
 MOST_TRIALS = 10_000
 NUMBER = r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"

@@ -5,8 +5,8 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...simulator.names import NAME_PATTERN, SERVICE_NAMES
-from ..messages import Heartbeat
+from ...simulator.support.names import NAME_PATTERN, SERVICE_NAMES
+from ..bus.messages import Heartbeat
 from ..metrics import LEARNER
 from .history import History
 from .pulse import Counts, DeskFigures, Pulse

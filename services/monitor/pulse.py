@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..ticker import PULSE_INSTRUMENTS
+from .ticker import PULSE_INSTRUMENTS
 
 
 class Part(BaseModel):

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Sequence
 
-from ..bus import Bus
-from ..messages import Heartbeat
+from ..bus.client import Bus
+from ..bus.messages import Heartbeat
 from .board import Board
 from .web import serving
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from ...simulator.errors import InputError
-from ..ticker import PULSE_INSTRUMENTS
+from ...simulator.support.errors import InputError
+from .ticker import PULSE_INSTRUMENTS
 from .board import Board
 
 PAGE = Path(__file__).parent / "page"

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import polars as pl
 
-from ..text import counted
+from ..support.text import counted
 from .columns import SIZES
 from .history import Floats, Instrument, Times
 from .plan import FEATURE

@@ -7,7 +7,7 @@ from itertools import chain
 
 import polars as pl
 
-from ..errors import InputError
+from ..support.errors import InputError
 from ..settings.files import FileSettings
 from .plan import Plan, plan_columns
 from .sniff import SAMPLE_LINES, one_line_a_row, plan_text

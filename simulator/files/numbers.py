@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from ..errors import InputError
+from ..support.errors import InputError
 from .history import option
 
 EMPTY = ["", "-", "--", ".", "nan", "null", "none", "na", "n/a", "#n/a", "nat", "<na>", "\\n"]

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..errors import InputError
+from ..support.errors import InputError
 from .clean import Columns, time_order
 from .columns import PRICES, SIZES
 from .history import Times, iso_time, option

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from ..errors import InputError
+from ..support.errors import InputError
 from ..settings.files import FileSettings
 from . import columns as known
 from .columns import PRICES, ROLES, SIZES, Layout, Roles, Sample, filled, has_price, mostly

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError
+from ..support.errors import InputError
 from ..settings.files import FileSettings
 from .clean import clean
 from .history import History, describe_counts, option

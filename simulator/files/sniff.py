@@ -3,7 +3,7 @@
 import csv
 import re
 
-from ..errors import InputError
+from ..support.errors import InputError
 from ..settings.files import FileSettings
 from . import columns as known
 from .columns import filled

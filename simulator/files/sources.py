@@ -17,7 +17,7 @@ from typing import IO, Any
 
 from charset_normalizer import from_bytes
 
-from ..errors import InputError
+from ..support.errors import InputError
 
 MAX_BYTES = 8 * 10**9  # of all files together, unpacked
 MAX_ROWS = 30_000_000

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from ..errors import InputError
+from ..support.errors import InputError
 from ..settings.files import FileSettings
-from ..text import counted
+from ..support.text import counted
 from . import times
 from .columns import SIZES
 from .frames import OVERFLOW, open_frames

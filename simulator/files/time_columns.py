@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import NoReturn
 
-from ..errors import InputError
+from ..support.errors import InputError
 from . import columns as known
 from .columns import Roles, Sample, filled, mostly
 from .history import option

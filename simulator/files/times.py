@@ -8,7 +8,7 @@ from datetime import date
 
 import polars as pl
 
-from ..errors import InputError
+from ..support.errors import InputError
 
 NANOSECONDS = {"days": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 EARLIEST, LATEST = -5_364_662_400, 4_102_444_800  # 1800 and 2100, in seconds

@@ -3,23 +3,23 @@
 import os
 from typing import TYPE_CHECKING
 
-from ..errors import InputError
-from ..lazy import import_named
-from ..plugins import is_class_reference, load_class
-from ..runs.folder import JOURNAL_FILE
+from ..support.errors import InputError
+from ..support.lazy import import_named
+from ..support.plugins import is_class_reference, load_class
+from ..journal.folder import JOURNAL_FILE
 
 if TYPE_CHECKING:
     from .base import Market
 
 # Modules are named, not imported, so that a process loads only the market that it uses.
 MARKETS = {
-    "stocks": ".stocks:Stocks",
-    "signal": ".signal:Signal",
-    "no-edge": ".signal:NoEdge",
-    "hidden-liquidity": ".signal:HiddenLiquidity",
-    "mean-reverting": ".mean_reverting:MeanReverting",
+    "stocks": ".synthetic.stocks:Stocks",
+    "signal": ".synthetic.signal:Signal",
+    "no-edge": ".synthetic.signal:NoEdge",
+    "hidden-liquidity": ".synthetic.signal:HiddenLiquidity",
+    "mean-reverting": ".synthetic.mean_reverting:MeanReverting",
     "liquidation": ".liquidation:Liquidation",
-    "sp500": ".replay:Replay",
+    "sp500": ".recorded.replay:Replay",
 }
 
 
@@ -29,9 +29,9 @@ def find_market(name: str) -> type["Market"]:
     elif is_class_reference(name):
         return load_class(name, import_named(".base:Market", __package__))
     elif os.path.exists(os.path.join(name, JOURNAL_FILE)):
-        place = ".recorded_run:RecordedRun"
+        place = ".recorded.run:RecordedRun"
     elif is_path(name):
-        place = ".replay:Replay"
+        place = ".recorded.replay:Replay"
     else:
         raise InputError(
             f"There is no market or file named {name!r}. "

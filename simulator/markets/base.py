@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..compiled import Floats, Records
-from ..observation import Observation
+from ..support.kernels import Floats, Records
+from ..core.observation import Observation
 from ..settings import Section, Settings
-from ..tape import FILL_QUOTE, Tape
-from ..terms import Terms
+from ..core.tape import FILL_QUOTE, Tape
+from ..core.terms import Terms
 
 DEFAULT_INSTRUMENTS = 8
 POSITION_VALUE = 10_000.0

@@ -4,10 +4,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..errors import InputError
+from ..support.errors import InputError
 from ..settings import Settings
-from ..tape import Tape
-from ..terms import Terms
+from ..core.tape import Tape
+from ..core.terms import Terms
 from .base import POSITION_VALUE, Market
 
 Value = TypeVar("Value")

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from ..errors import InputError
+from ..support.errors import InputError
 from .desk import DeskSettings, JournalSettings
 from .evaluation import EvaluationSettings
 from .learning import ExplorationSettings, LearningSettings, RehearsalSettings

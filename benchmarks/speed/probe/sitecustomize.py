@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from tickdesk.services.bus import Bus
+from tickdesk.services.bus.client import Bus
 from tickdesk.services.metrics import Metrics
 
 FOLDER = Path(os.environ["TICKDESK_PROBE"])

@@ -1,0 +1,1 @@
+"""Help for writing an agent: a template and a checker."""

@@ -1,0 +1,1 @@
+"""What a learner knows or believes of a market."""

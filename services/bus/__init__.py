@@ -1,0 +1,1 @@
+"""The broker, the connection to it, and the messages on it."""

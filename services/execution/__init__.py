@@ -1,0 +1,1 @@
+"""The service that takes orders, settles them and journals."""

@@ -1,0 +1,93 @@
+"""The program of each process that the supervisor starts. Its job is the first line of stdin."""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import structlog
+import uvloop
+
+from ...simulator.support.errors import InputError
+from ...simulator.journal.folder import checkpoint_path
+from ..bus.client import Bus, Scrape
+from ..bus.address import Link
+from ..process import set_up_log, until_stopped
+
+FINISHED, REFUSED, STOPPED = 0, 2, 3
+ORPHAN_SECONDS = 5.0
+
+
+async def work(job: dict[str, Any]) -> bool:
+    """Each role imports only what it uses."""
+    name, run = job["name"], Path(job["run"])
+    if name == "broker":
+        from ..bus.broker import run_broker
+
+        await run_broker(job["descriptor"], job["secret"], job["desk"])
+    bus = Bus(Link(**job["link"]), name, Scrape())
+    if name == "market":
+        from ..market import MarketService
+
+        service = MarketService(bus).run()
+    elif name == "execution":
+        from ...simulator.settings import Settings, validate
+        from ..execution.service import Execution
+
+        settings = validate(Settings, job["settings"])
+        service = Execution(bus, run, settings, job["tokens"], job["launch"]).run()
+    elif name == "monitor":
+        from ..monitor.service import run_monitor
+
+        service = run_monitor(bus, "127.0.0.1", job["port"], ())
+    else:
+        from ...agents.registry import parse_agent
+        from ..agent_host import AgentHost
+
+        spec, path = parse_agent(job["agent"]), checkpoint_path(run, name)
+        service = _then_idle(
+            AgentHost(bus, spec, job["token"], job["launch"], lambda _: path).run()
+        )
+    return await until_stopped(bus, service)
+
+
+async def _then_idle(service: Any) -> None:
+    # To the supervisor, an agent that exits unasked has crashed.
+    await service
+    await asyncio.Event().wait()
+
+
+def _follow_supervisor(pipe: int) -> None:
+    """The pipe closes when the supervisor dies, however it dies. Then save, and follow it."""
+    os.read(pipe, 1)
+    for output in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), output)
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(ORPHAN_SECONDS)
+    os.killpg(0, signal.SIGKILL)
+
+
+def main() -> int:
+    job = json.loads(sys.stdin.buffer.readline())
+    threading.Thread(target=_follow_supervisor, args=(os.dup(0),), daemon=True).start()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    set_up_log(job["name"])
+    try:
+        return FINISHED if uvloop.run(work(job)) else STOPPED
+    except InputError as error:
+        # On a line of its own, whatever an agent has printed.
+        print(file=sys.stderr)
+        structlog.get_logger().critical(str(error))
+        return REFUSED
+
+
+if __name__ == "__main__":
+    status = main()
+    sys.stdout.flush()
+    # All is saved, and an agent's stray thread must not keep the process alive.
+    os._exit(status)

@@ -1,0 +1,1 @@
+"""Ticks, terms and accounts: all that turns an order into money."""

@@ -1,0 +1,99 @@
+"""What an agent sees at a decision."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..support.kernels import Floats, Records, kernel, record
+from .costs import cost_curve, reward_unit
+from ..support.errors import InputError
+from .tape import QUOTE, Tick
+from .terms import Terms
+
+# The account comes first: numba would take a record that begins like QUOTE for one.
+SEEN = record("position", "shift", *(QUOTE.names or ()))
+
+
+@dataclass(slots=True)
+class Observation:
+    """rows is [instruments, features], as terms.features names them. obs["name"] is a column.
+
+    quotes holds each instrument's mid, half_spread, variance, eta, volume and closing, the
+    account's position as a fraction, and the price shift left by its own trades.
+    """
+
+    tick: int
+    time_ns: int
+    rows: Floats
+    quotes: Records
+    terms: Terms
+    budget_left: float
+    rehearsal: bool = False
+
+    @property
+    def position(self) -> Floats:
+        return self.quotes["position"]
+
+    @property
+    def mid(self) -> Floats:
+        return self.quotes["mid"]
+
+    def __getitem__(self, name: str) -> Floats:
+        column = self.terms.columns.get(name)
+        if column is None:
+            known = ", ".join(self.terms.features)
+            raise InputError(f"{self.terms.market} has no feature {name!r}. It has: {known}.")
+        return self.rows[:, column]
+
+
+def observe(
+    terms: Terms, tick: Tick, position: Floats, shift: Floats, budget_left: float
+) -> Observation:
+    """Join a tick to an account's holdings, in units and in price.
+
+    The arrays are copies, so that none leads to later ticks or to the ledger.
+    """
+    count = len(position)
+    rows = np.empty((count, len(terms.features)), np.float32)
+    seen = np.empty(count, SEEN)
+    _observe(terms.rules, tick.quotes, tick.features, position, shift, rows, seen)
+    return Observation(tick.number, tick.time_ns, rows, seen, terms, budget_left)
+
+
+@kernel
+def fill_rows(
+    rules: Records, quotes: Records, features: Floats, position: Floats, shift: Floats, rows: Floats
+) -> None:
+    width = features.shape[1]
+    varying_costs = rows.shape[1] > width + 1
+    for i in range(len(rules)):
+        rule, quote = rules[i], quotes[i]
+        for column in range(width):
+            rows[i, column] = features[i, column]
+        held = position[i] / rule["max_position"]
+        if varying_costs:
+            impact = shift[i] * (rule["max_position"] / reward_unit(rule, quote))
+            row = rows[i, width:]
+            row[0], row[1], row[2], row[3] = cost_curve(rule, quote)
+            row[4], row[5] = held, impact
+        else:
+            rows[i, width] = held
+
+
+@kernel
+def _observe(
+    rules: Records,
+    quotes: Records,
+    features: Floats,
+    position: Floats,
+    shift: Floats,
+    rows: Floats,
+    seen: Records,
+) -> None:
+    fill_rows(rules, quotes, features, position, shift, rows)
+    for i in range(len(rules)):
+        quote, copy = quotes[i], seen[i]
+        copy["mid"], copy["half_spread"] = quote["mid"], quote["half_spread"]
+        copy["variance"], copy["closing"] = quote["variance"], quote["closing"]
+        copy["eta"], copy["volume"] = quote["eta"], quote["volume"]
+        copy["position"], copy["shift"] = position[i] / rules[i]["max_position"], shift[i]

@@ -1,0 +1,138 @@
+"""A run's folder: where its files are, and who holds it. Importing this loads nothing heavy."""
+
+import fcntl
+import json
+import os
+import shlex
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from ..support.durable import replace_file
+from ..support.errors import InputError
+
+JOURNAL_FILE = "journal.sqlite"
+RUNS = Path("runs")
+# The first is held by whatever drives the run, the second by the one process that journals it.
+DESK_LOCK, WRITER_LOCK = "desk.lock", "writer.lock"
+PROCESSES_FILE = "processes.json"
+
+
+class RunInUseError(InputError):
+    pass
+
+
+def fresh_run() -> Path:
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    for attempt in count(1):
+        run = RUNS / (stamp if attempt == 1 else f"{stamp}-{attempt}")
+        try:
+            run.mkdir(parents=True)
+        except FileExistsError:
+            if RUNS.is_dir():
+                continue
+        except OSError:
+            pass
+        else:
+            return run
+        break
+    raise InputError(f"Cannot make a folder under {RUNS.absolute()}. Name another with --run.")
+
+
+def has_journal(run: Path) -> bool:
+    return os.path.exists(run / JOURNAL_FILE)
+
+
+def how_to_go_on(run: Path, command: str = "up") -> str:
+    return f"`tickdesk {command} --run {shlex.quote(str(run))}` goes on from here."
+
+
+def running_run(remedy: str) -> Path | None:
+    """Return the one run under `runs/` whose desk is running. remedy is for several."""
+    running = [run for run in sorted(RUNS.glob("*")) if is_running(run)]
+    if running[1:]:
+        raise InputError(f"Several desks are running: {', '.join(map(str, running))}. {remedy}")
+    return running[0] if running else None
+
+
+def find_run(given: Path | None) -> Path:
+    """With none given, return the one under `runs/` whose desk is running, or else the latest."""
+    if run := given or running_run("Name one."):
+        return run
+    journals = sorted(RUNS.glob(f"*/{JOURNAL_FILE}"), key=os.path.getmtime)
+    if not journals:
+        raise InputError(
+            f"There is no run under ./{RUNS}. Start one with `tickdesk up`, or name its folder."
+        )
+    return journals[-1].parent
+
+
+def checkpoint_path(run: Path, account: str) -> Path:
+    return run / "agents" / f"{account}.pt"
+
+
+@contextmanager
+def hold(run: Path, lock: str, wait_seconds: float = 0.3) -> Iterator[None]:
+    """The system frees a lock when its holder dies, so none is ever stale.
+
+    The wait outlasts another process's glance at the lock.
+    """
+    try:
+        run.mkdir(parents=True, exist_ok=True)
+        file = (run / lock).open("a")
+    except OSError as error:
+        raise InputError(
+            f"Cannot use {run} as a run's folder: {error.strerror}. Name another with --run."
+        ) from None
+    with file:
+        deadline = time.monotonic() + wait_seconds
+        while not _take(file.fileno(), fcntl.LOCK_EX):
+            if time.monotonic() >= deadline:
+                raise RunInUseError(
+                    f"Another desk is already running on {run}. Stop it, add an agent to it with "
+                    "`tickdesk join`, or name another --run."
+                )
+            time.sleep(0.02)
+        yield
+
+
+def is_running(run: Path) -> bool:
+    try:
+        with (run / DESK_LOCK).open() as file:
+            return not _take(file.fileno(), fcntl.LOCK_SH)
+    except OSError:
+        return False
+
+
+def write_processes(run: Path, processes: dict[str, Any]) -> None:
+    with replace_file(run / PROCESSES_FILE) as file:
+        file.write(json.dumps(processes).encode())
+
+
+def read_processes(run: Path) -> dict[str, Any]:
+    """Return `services` by name, each with its pid, and the live page's `url`.
+
+    A desk that is not running has no pids, since they may be other programs' by now.
+    """
+    try:
+        processes = json.loads((run / PROCESSES_FILE).read_bytes())
+    except (OSError, ValueError):
+        return {"services": {}, "url": None}
+    if is_running(run):
+        return processes
+    return {"services": {name: {"pid": None} for name in processes["services"]}, "url": None}
+
+
+def running_supervisor(run: Path) -> int | None:
+    return read_processes(run)["services"].get("supervisor", {}).get("pid")
+
+
+def _take(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,152 @@
+"""A venue that journals all it does. The execution service and a backtest both trade on it."""
+
+import json
+import secrets
+import shutil
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from ..core.account import Account
+from ..support.kernels import Records
+from ..support.errors import InputError
+from ..core.ledger import OUTCOME
+from ..settings import Settings
+from ..core.tape import Tick
+from ..core.terms import Terms
+from ..core.venue import Venue
+from .database import FILL_FIELDS, Journal, checksum
+from .packing import pack_entries, pack_tick
+from .playback import recover
+
+SNAPSHOT_TICKS = 1_000
+# A desk that is left running must not fill the disk. A small disk keeps a hundredth free.
+RESERVE_BYTES = 10**9
+ADD_TICK = "INSERT INTO ticks VALUES (?, ?, ?, ?)"
+ADD_FILL = f"INSERT INTO fills VALUES (?, ?, ?, ?{', ?' * len(FILL_FIELDS)})"
+EXPIRE = "DELETE FROM {} WHERE {} < (SELECT max(tick) FROM snapshots WHERE tick <= ?)"
+
+_FILLED = OUTCOME[list(FILL_FIELDS)]
+
+
+def fill_rows(tick: Tick, outcomes: dict[str, Records]) -> list[tuple[Any, ...]]:
+    """Return the journal's rows for the orders decided on this tick."""
+    number, time_ns = tick.number, tick.time_ns
+    return [
+        (number, account, instrument, time_ns, *fill)
+        for account, outcome in enumerate(outcomes.values())
+        for instrument, fill in enumerate(outcome.view(_FILLED).tolist())
+        if fill[0]
+    ]
+
+
+class Recorder(Venue):
+    """Takes up the run where its journal ends. Hold the run's writer lock meanwhile.
+
+    Nothing is on disk, and so nothing may be reported, until `commit`.
+    """
+
+    def __init__(self, journal: Journal, settings: Settings) -> None:
+        recovered = recover(journal)
+        super().__init__(recovered.terms, recovered.limits, recovered.tick)
+        self.accounts, self.refusals = recovered.accounts, recovered.refusals
+        self.halted = recovered.halted
+        self.journal = journal
+        self._keep_ticks = settings.journal.keep_ticks
+        self._pending: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
+        self._recounted: set[tuple[str, str]] = set()
+        # A killed process loses nothing. A power cut may lose the last ticks, each one whole.
+        journal.query("PRAGMA journal_mode = WAL")
+        journal.query("PRAGMA synchronous = NORMAL")
+        journal.query("PRAGMA journal_size_limit = 16777216")
+        journal.set_fact("settings", settings.model_dump(mode="json"))
+
+    def check_same_market(self, terms: Terms, tick: Tick | None) -> None:
+        """Refuse a market whose terms, or whose tick at the journal's end, are not the run's."""
+        if terms != self.terms or tick is None or pack_tick(tick) != pack_tick(self.tick):
+            raise InputError(
+                f"{self.terms.market} no longer gives what {self.journal.run} was traded on, at "
+                f"tick {self.tick.number}. Restore its data, or start a new run."
+            )
+
+    def open(self, name: str) -> Account:
+        if name not in self.accounts:
+            self.write("INSERT INTO accounts (id, name) VALUES (?, ?)", len(self.accounts), name)
+            self._note("open", name)
+        return super().open(name)
+
+    def refuse(self, name: str, reason: str) -> None:
+        super().refuse(name, reason)
+        self._recounted.add((name, reason))
+
+    def halt(self, name: str | None = None) -> None:
+        super().halt(name)
+        self._note("halt", name)
+
+    def resume(self, name: str | None = None) -> None:
+        super().resume(name)
+        self._note("resume", name)
+
+    def settle(self, next_tick: Tick) -> dict[str, Records]:
+        tick, orders, number = self.tick, dict(self.orders), next_tick.number
+        if number % SNAPSHOT_TICKS == 0:
+            self._check_room()
+        outcomes = super().settle(next_tick)
+        market, entries = pack_tick(next_tick), pack_entries(self, orders)
+        self.write(ADD_TICK, number, market, entries, checksum(number, market, entries))
+        self._pending[ADD_FILL] += fill_rows(tick, outcomes)
+        if number % SNAPSHOT_TICKS == 0:
+            self.write("INSERT INTO snapshots VALUES (?, ?)", number, json.dumps(self.state()))
+            if self._keep_ticks:
+                self.write(EXPIRE.format("ticks", "number"), number - self._keep_ticks)
+                self.write(EXPIRE.format("snapshots", "tick"), number - self._keep_ticks)
+        return outcomes
+
+    def obey(self) -> list[tuple[str, str | None]]:
+        """Carry out the halts and resumes left by `Journal.ask`. Return every command taken."""
+        commands = self.journal.query("SELECT id, kind, account FROM commands ORDER BY id")
+        for number, kind, name in commands:
+            if kind in ("halt", "resume") and (name is None or name in self.accounts):
+                (self.halt if kind == "halt" else self.resume)(name)
+            self.write("DELETE FROM commands WHERE id = ?", number)
+        return [(kind, name) for _, kind, name in commands]
+
+    def write(self, statement: str, *values: Any) -> None:
+        """Add to the next commit. Statements run in the order of their first use."""
+        self._pending[statement].append(values)
+
+    def commit(self) -> None:
+        while self._recounted:
+            name, reason = self._recounted.pop()
+            count = self.refusals[name][reason]
+            self.write("REPLACE INTO refusals VALUES (?, ?, ?)", name, reason, count)
+        if not self._pending:
+            return
+        database = self.journal.database
+        with self.journal.explained(), database:
+            database.execute("BEGIN IMMEDIATE")
+            for statement, rows in self._pending.items():
+                database.executemany(statement, rows)
+        self._pending.clear()
+
+    def _check_room(self) -> None:
+        disk = shutil.disk_usage(self.journal.run)
+        if disk.free < min(RESERVE_BYTES, disk.total / 100):
+            self.commit()
+            raise InputError(
+                f"The disk of {self.journal.run} has only {disk.free / 1e6:,.0f} MB left, so the "
+                "run has stopped. Free some space, then resume it. All that was journaled is kept."
+            )
+
+    def _note(self, kind: str, name: str | None) -> None:
+        self.write("INSERT INTO events VALUES (NULL, ?, ?, ?)", self.tick.number, kind, name)
+
+
+def start_journal(run: Path, settings: Settings, terms: Terms, first: Tick) -> None:
+    facts = {
+        "run": secrets.token_hex(6),
+        "launch": None,
+        "settings": settings.model_dump(mode="json"),
+        "terms": terms.model_dump(mode="json"),
+    }
+    Journal.create(run, first, facts)

@@ -1,0 +1,1 @@
+"""Markets with one path: files, frames and earlier runs."""

@@ -1,0 +1,1 @@
+"""Made-up markets, and the solver that finds their optima."""
