@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..simulator.support.kernels import Floats, kernel
-from ..simulator.support.errors import InputError
-from ..simulator.markets.feed import Feed
 from ..simulator.core.observation import Observation
+from ..simulator.markets.feed import Feed
+from ..simulator.support.errors import InputError
+from ..simulator.support.kernels import Floats, kernel
 from .contract import Agent, Decision
 
 AVERAGE_TICKS = 20

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from ..simulator.core.terms import Terms
+from ..simulator.settings import Section, Settings
 from ..simulator.support.durable import replace_file
 from ..simulator.support.errors import InputError
 from ..simulator.support.lazy import import_named
-from ..simulator.settings import Section, Settings
-from ..simulator.core.terms import Terms
-from .pilot import AgentError
+from .contract import AgentError
 
 FORMAT = 1
 LARGEST_BYTES = 2 << 30

@@ -2,29 +2,96 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..simulator.support.kernels import Floats, Records
 from ..simulator.core.observation import Observation
-from ..simulator.settings import Settings
+from ..simulator.core.order import LADDER_ORDERS, Order
 from ..simulator.core.terms import Terms
+from ..simulator.settings import Settings
+from ..simulator.support.errors import InputError
+from ..simulator.support.kernels import Floats, Records
+
+
+class AgentError(InputError):
+    """An agent's own code raised, or returned something that is no order."""
+
+
+@dataclass(slots=True)
+class Limit:
+    """Orders that should rest on one side. size is a fraction of the largest position.
+
+    Each field is a number, [instruments], or [instruments, orders] for a ladder of up to 8.
+    """
+
+    price: ArrayLike
+    size: ArrayLike
 
 
 @dataclass(slots=True)
 class Decision:
     """Targets are fractions of the largest position, from -1 to 1: one, or one per instrument.
 
-    greedy is what the agent would have chosen without exploring; the difference is charged to
-    its budget. memo is the agent's own, and comes back to it in the Step.
+    weights are fractions of equity, in place of targets. bid and ask state all the orders that
+    should rest. greedy is what the agent would have chosen without exploring, as targets or as a
+    whole Decision; the difference is charged to its budget. memo is the agent's own, and comes
+    back to it in the Step.
     """
 
-    target: ArrayLike
-    greedy: ArrayLike | None = None
+    target: ArrayLike | None = None
+    greedy: "ArrayLike | Decision | None" = None
     memo: Any = None
+    weights: ArrayLike | None = None
+    bid: Limit | None = None
+    ask: Limit | None = None
+
+    def order(self, instruments: int) -> Order:
+        """Copy the arrays, so that an agent that reuses them cannot change an order given."""
+        target, weights = self.target, self.weights is not None
+        if weights:
+            if target is not None:
+                raise InputError("a Decision takes target or weights, not both")
+            target = self.weights
+        order = Order(None if target is None else _flat(target, instruments), weights)
+        if self.bid or self.ask:
+            order.ladders = _ladders((self.bid, self.ask), instruments)
+        if isinstance(self.greedy, Decision):
+            order.greedy = replace(self.greedy, greedy=None).order(instruments)
+        elif self.greedy is not None:
+            order.greedy = Order(_flat(self.greedy, instruments), weights, order.ladders)
+        return order
+
+
+def _flat(values: ArrayLike, instruments: int) -> Floats:
+    array = np.array(values, np.float64)
+    if array.ndim == 1:
+        return array
+    return array.ravel() if array.ndim else array.repeat(instruments)
+
+
+def _ladders(sides: tuple[Limit | None, Limit | None], instruments: int) -> Floats:
+    fields = [
+        np.asarray(field, np.float64)
+        for limit in sides
+        for field in ((limit.price, limit.size) if limit else (0.0, 0.0))
+    ]
+    fields = [field.reshape(-1, 1) if field.ndim < 2 else field for field in fields]
+    depths = [max(price.shape[1], size.shape[1]) for price, size in (fields[:2], fields[2:])]
+    ladders = np.zeros((instruments, 2, min(max(1, *depths), LADDER_ORDERS), 2))
+    for number, field in enumerate(fields):
+        side, column = divmod(number, 2)
+        try:
+            ladders[:, side, : depths[side], column] = field
+        except ValueError:
+            raise InputError(
+                f"a Limit's price and size are each a number, [instruments], or [instruments, "
+                f"orders] with up to {LADDER_ORDERS} orders. There are {instruments} "
+                f"instrument(s), and one has the shape {field.shape}"
+            ) from None
+    return ladders
 
 
 @dataclass(slots=True)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..simulator.settings import by_dotted_key
 from ..simulator.support.errors import InputError
 from ..simulator.support.lazy import import_named
 from ..simulator.support.names import check_name
 from ..simulator.support.plugins import is_class_reference, load_class, split_reference
-from ..simulator.settings import by_dotted_key
 from .built_in import BUILT_IN
 from .checkpoint import read_checkpoint
 from .contract import Agent

@@ -1,20 +1,23 @@
 """Practice in the in-process simulator, at quoted costs, where mistakes are free."""
 
-import itertools
 import sys
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..simulator.core.account import Account
-from ..simulator.markets.feed import Feed
-from .seen import SeenTicks
-from ..simulator.settings import Settings
-from ..simulator.support.randomness import random_stream
+from ..simulator.core.account import Limits
 from ..simulator.core.tape import Tick
 from ..simulator.core.terms import Terms
-from .contract import Agent, Step
-from .pilot import Pilot
+from ..simulator.core.venue import Venue
+from ..simulator.markets.feed import Feed
+from ..simulator.support.randomness import random_stream
+from .contract import Step
+from .loop import play
+from .seen import SeenTicks
+
+if TYPE_CHECKING:
+    from .runner import Runner
 
 WINDOW_TICKS = 48
 FEWEST_SEEN_TICKS = 16
@@ -23,11 +26,12 @@ FEWEST_SEEN_TICKS = 16
 class Rehearsal:
     """A synthetic market gives fresh paths. A recorded one gives windows of the ticks seen."""
 
-    def __init__(self, name: str, agent: Agent, terms: Terms, settings: Settings) -> None:
+    def __init__(self, runner: "Runner") -> None:
+        agent, terms, settings = runner.agent, runner.terms, runner.settings
         self.steps = 0
         self.markets = agent.rehearsal_markets or len(terms.instruments)
         self.seen = None if terms.synthetic else SeenTicks(terms)
-        self._name, self._agent, self._terms, self._settings = name, agent, terms, settings
+        self._runner, self._agent, self._terms, self._settings = runner, agent, terms, settings
         self._steps_on_seen = 0
         self._rounds = self._play()
 
@@ -52,17 +56,9 @@ class Rehearsal:
 
     def _play(self) -> Iterator[Step | None]:
         for terms, ticks in self._paths():
-            pilot, account, outcome = Pilot(self._name, self._agent), None, None
-            for tick, next_tick in itertools.pairwise(ticks):
-                account = account or Account(terms, tick)
-                obs = account.observe(tick)
-                obs.rehearsal = True
-                target, _ = pilot.decide(obs, outcome)
-                step = pilot.learn()
-                cost_scale = next_tick.fill_quotes["cost_scale"]
-                np.sign(cost_scale, out=cost_scale)
-                refused = account.refusal(target, target)
-                outcome = account.settle(tick, next_tick, None if refused else target)
+            venue = Venue(terms, Limits(), next(ticks))
+            for _ in play(venue, [self._runner], map(_at_quoted_costs, ticks), rehearsal=True):
+                step, self._runner.last_step = self._runner.last_step, None
                 yield step
 
     def _paths(self) -> Iterator[tuple[Terms, Iterator[Tick]]]:
@@ -79,3 +75,10 @@ class Rehearsal:
         while True:
             length = ticks if self._agent.rehearsal_markets else len(self.seen)
             yield terms, self.seen.windows(instruments, length, rng).ticks(0)
+
+
+def _at_quoted_costs(tick: Tick) -> Tick:
+    """Only a real fill may reveal that a quote is not what a trade costs."""
+    cost_scale = tick.fill_quotes["cost_scale"]
+    np.sign(cost_scale, out=cost_scale)
+    return tick

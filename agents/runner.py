@@ -1,33 +1,49 @@
-"""An agent at its seat, with its rehearsal and its checkpoint. Backtest and desk both use it."""
+"""Runs one agent: its decisions, its learning, its rehearsal and its checkpoint."""
 
+import json
+import zipfile
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from ..simulator.support.kernels import Floats, Records
-from ..simulator.support.errors import InputError
 from ..simulator.core.observation import Observation
-from ..simulator.support.plugins import describe_failure
-from ..simulator.settings import Settings, validate
-from ..simulator.support.randomness import random_stream
+from ..simulator.core.order import Order
 from ..simulator.core.tape import Tape
 from ..simulator.core.terms import Terms
-from .registry import AgentSpec, parse_agent
+from ..simulator.settings import Settings, validate
+from ..simulator.support.errors import InputError
+from ..simulator.support.kernels import Records
+from ..simulator.support.plugins import describe_failure
+from ..simulator.support.randomness import random_stream
 from .checkpoint import Checkpoint, Span, chosen_settings, read_checkpoint, write_checkpoint
-from .contract import Agent, Step
-from .pilot import AgentError, Pilot
+from .contract import Agent, AgentError, Decision, Step
+from .registry import AgentSpec, parse_agent
 from .rehearsal import Rehearsal
+
+# Added to the checkpoint's zip, so that the state and the tick it dates from are one file.
+PLACE_MEMBER = "place.json"
+
+
+def _raise(error: AgentError) -> None:
+    raise error
 
 
 class Runner:
     """Call `prepare` once. Then, on each tick: `decide`, send the order, `learn`.
 
-    A checkpoint in the spec runs frozen unless learning.keep_learning is set. `resume` is a
-    checkpoint that this same runner saved earlier in the run, and it goes on as it was.
+    A checkpoint in the spec runs frozen unless learning.keep_learning is set. `keep_at` is where
+    a run keeps the agent: if it is there already, it goes on as it was. `failed` is told of each
+    error in the agent's code, and the runner outlives the error unless that raises.
     """
 
     def __init__(
-        self, spec: AgentSpec, terms: Terms, settings: Settings, resume: Path | None = None
+        self,
+        spec: AgentSpec,
+        terms: Terms,
+        settings: Settings,
+        keep_at: Path | None = None,
+        failed: Callable[[AgentError], None] = _raise,
     ) -> None:
+        resume = keep_at if keep_at and keep_at.exists() else None
         path = resume or spec.checkpoint
         saved = read_checkpoint(path) if path else None
         if path and saved:
@@ -41,6 +57,11 @@ class Runner:
         self._rehearsal_owed = 0
         self.last_step: Step | None = None
         self._learned_times: tuple[int, int] | None = None
+        self._keep_at, self._failed = keep_at, failed
+        self.decided, self._order = _read_place(resume) if resume else (None, None)
+        # The last decision on the account, and the last in rehearsal.
+        self._awaiting_outcome: dict[bool, tuple[Observation, Decision]] = {}
+        self._unlearned: Step | None = None
         kind = spec.agent_class()
         try:
             self.agent = kind.create(terms, settings, self.rng)
@@ -53,9 +74,8 @@ class Runner:
             ) from error
         if spec.checkpoint and not settings.learning.keep_learning:
             self.freeze()
-        self._pilot = Pilot(spec.name, self.agent)
         self._learns = self.agent.learns()
-        self.rehearsal = Rehearsal(spec.name, self.agent, terms, settings)
+        self.rehearsal = Rehearsal(self)
         steps = settings.rehearsal.steps
         self.rehearsal_steps = self.agent.rehearsal_steps if steps is None else steps
         if saved:
@@ -66,6 +86,10 @@ class Runner:
     def learning(self) -> bool:
         return self._learns and self.agent.learning
 
+    @property
+    def next_tick(self) -> int:
+        return 0 if self.decided is None else self.decided + 1
+
     def freeze(self) -> None:
         """From now on act greedily and learn nothing."""
         self.agent.learning = False
@@ -73,8 +97,7 @@ class Runner:
     def prepare(self, report: Callable[[int, int], None] | None = None) -> None:
         """Rehearse before the first tick, reporting steps done and steps due."""
         due = self.rehearsal_steps if self.learning and not self.prepared else 0
-        while self.rehearsal.steps < due and self.rehearsal.room():
-            self.rehearsal.round()
+        while self.rehearsal.steps < due and self.rehearsal.room() and self._rehearse():
             if report:
                 report(self.rehearsal.steps, due)
         self.prepared = True
@@ -86,29 +109,95 @@ class Runner:
             self.rehearsal.seen.add_tape(tape)
             self._note_learned(int(tape.times_ns[0]), int(tape.times_ns[-1]))
 
-    def teach(self, step: Step) -> None:
-        """Have the agent learn from a step that another took."""
-        self._pilot.teach(step)
-        self._note_learned(step.obs.time_ns, step.next_obs.time_ns)
+    def decide(self, obs: Observation, outcome: Records | None) -> Order | None:
+        """Return the order, or None if the agent failed. outcome is that of the tick before.
 
-    def decide(self, obs: Observation, outcome: Records | None) -> tuple[Floats, Floats]:
-        """Return target and greedy, for execution to check. Raise AgentError if the agent does."""
-        return self._pilot.decide(obs, outcome)
+        Asked about a run's tick again, even after a restart, it gives the same order.
+        """
+        if self._keep_at and obs.tick == self.decided and not obs.rehearsal:
+            return self._order
+        last, self._unlearned = self._awaiting_outcome.pop(obs.rehearsal, None), None
+        if last and outcome is not None and last[0].tick + 1 == obs.tick:
+            self._unlearned = Step(*last, outcome, obs)
+        order = None
+        try:
+            decision = self.agent.act(obs)
+            if not isinstance(decision, Decision):
+                raise InputError(f"act() must return Decision(target=...), not {type(decision)}")
+            order = decision.order(len(obs.rows))
+            self._awaiting_outcome[obs.rehearsal] = obs, decision
+        except (Exception, SystemExit) as error:
+            (_raise if obs.rehearsal else self._failed)(
+                self._blame(error, f"act at tick {obs.tick}")
+            )
+        if order and order.greedy and not self.agent.learning:
+            order = order.greedy
+        if not obs.rehearsal:
+            self.decided, self._order = obs.tick, order
+        return order
 
     def learn(self) -> None:
-        step = self.last_step = self._pilot.learn() if self._learns else None
-        if step is None:
+        """Learn from the step that the last `decide` completed, then rehearse a little."""
+        step, self._unlearned = self._unlearned, None
+        if step is None or not self.learning:
             return
-        self._note_learned(step.obs.time_ns, step.next_obs.time_ns)
-        if self.rehearsal_steps:
+        try:
+            self.teach(step)
+        except AgentError as error:
+            return (_raise if step.obs.rehearsal else self._stop_rehearsing)(error)
+        if self.rehearsal_steps and not step.obs.rehearsal:
             rehearsal = self.rehearsal
             if rehearsal.seen is not None:
                 rehearsal.seen.add_observation(step.next_obs, step.obs, step.outcome)
             self._rehearsal_owed += self.settings.rehearsal.steps_per_tick
-            while self._rehearsal_owed >= rehearsal.markets:
+            while self._rehearsal_owed >= rehearsal.markets and self.rehearsal_steps:
                 self._rehearsal_owed -= rehearsal.markets
                 if rehearsal.room():
-                    rehearsal.round()
+                    self._rehearse()
+        self.last_step = step
+
+    def teach(self, step: Step) -> None:
+        """Have the agent learn from a step, its own or another's."""
+        try:
+            self.agent.learn(step)
+        except Exception as error:
+            raise self._blame(error, f"learn at tick {step.obs.tick}") from error
+        if not step.obs.rehearsal:
+            self._note_learned(step.obs.time_ns, step.next_obs.time_ns)
+
+    def catch_up(self, missed: Iterable[tuple[Observation, Records | None]]) -> None:
+        """Live through ticks that are already settled, to be as if it had never stopped."""
+        for obs, outcome in missed:
+            self.decide(obs, outcome)
+            self.learn()
+
+    def keep(self) -> None:
+        """Write the run's checkpoint. A state that cannot be saved is the agent's own failure."""
+        if self._keep_at is None:
+            return
+        place = [self.decided, self._order and self._order.to_json()]
+        try:
+            self.save(self._keep_at, {PLACE_MEMBER: json.dumps(place)})
+        except AgentError as error:
+            self._failed(error)
+
+    def _rehearse(self) -> bool:
+        try:
+            self.rehearsal.round()
+        except AgentError as error:
+            self._stop_rehearsing(error)
+            return False
+        return True
+
+    def _stop_rehearsing(self, error: AgentError) -> None:
+        # A rehearsal cannot go on past an error.
+        self.rehearsal_steps = 0
+        self._failed(error)
+
+    def _blame(self, error: BaseException, task: str) -> AgentError:
+        if isinstance(error, SystemExit):
+            return AgentError(f"Agent {self.name} called exit() when it was to {task}.")
+        return AgentError(f"Agent {self.name} failed to {task}: {describe_failure(error)}.")
 
     def _note_learned(self, first_time_ns: int, last_time_ns: int) -> None:
         first, last = self._learned_times or (first_time_ns, last_time_ns)
@@ -153,6 +242,23 @@ def load(checkpoint: str | Path) -> Agent:
         raise InputError(f"{checkpoint} is no checkpoint. Make one with `tickdesk train`.")
     saved = read_checkpoint(spec.checkpoint)
     return Runner(spec, saved.terms, validate(Settings, saved.settings)).agent
+
+
+def _read_place(path: Path) -> tuple[int | None, Order | None]:
+    """Return the last tick that a kept agent decided, and the order that it gave."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            decided, order, *greedy = json.loads(archive.read(PLACE_MEMBER))
+        if greedy and order:
+            # Checkpoint format 1 has the two lists of targets.
+            plain = Order().to_json()
+            order = plain | {"target": order, "greedy": plain | {"target": greedy[0]}}
+        return decided, Order.from_json(order) if order else None
+    except (KeyError, ValueError, TypeError, zipfile.BadZipFile):
+        raise InputError(
+            f"{path} is damaged, or was not written by this run. It was left as it is: "
+            "restore a copy, or move it away to let the agent start afresh."
+        ) from None
 
 
 def _check_fits(path: Path, saved: Checkpoint, spec: AgentSpec, terms: Terms) -> None:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..simulator.support.kernels import Floats, Records
 from ..simulator.core.observation import Observation
 from ..simulator.core.tape import FILL_QUOTE, QUOTE, Tape
 from ..simulator.core.terms import Terms
+from ..simulator.support.kernels import Floats, Records
 
 MOST_INSTRUMENT_TICKS = 1 << 20
 

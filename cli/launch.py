@@ -14,10 +14,9 @@ import structlog
 import typer
 
 from ..services.bus.address import Link
-from ..services.supervisor.observability import Observability
 from ..services.process import quieten_libraries
+from ..services.supervisor.observability import Observability
 from ..services.supervisor.service import ServiceFailedError, Supervisor, own_desk
-from ..simulator.support.errors import InputError
 from ..simulator.journal.folder import (
     DESK_LOCK,
     JOURNAL_FILE,
@@ -28,6 +27,7 @@ from ..simulator.journal.folder import (
     how_to_go_on,
 )
 from ..simulator.settings import Settings
+from ..simulator.support.errors import InputError
 from .accounts import account_notes, accounts_table
 from .output import notice, progress_lines, table_text
 

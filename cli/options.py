@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..agents.built_in import BUILT_IN
-from ..simulator.support.errors import InputError
 from ..simulator.markets import MARKETS
+from ..simulator.support.errors import InputError
 
 if TYPE_CHECKING:
     from ..simulator.settings import Settings

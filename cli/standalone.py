@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from ..simulator.support.errors import InputError
 from ..simulator.journal.folder import (
     DESK_LOCK,
     RUNS,
@@ -17,6 +16,7 @@ from ..simulator.journal.folder import (
     read_processes,
     running_run,
 )
+from ..simulator.support.errors import InputError
 from . import options
 from .accounts import print_accounts
 from .output import notice, print_json
@@ -62,11 +62,11 @@ def join(
 
     from ..agents.registry import parse_agent
     from ..services import standalone
-    from ..services.bus.client import Scrape
     from ..services.bus.address import Credentials, Link
+    from ..services.bus.client import Scrape
     from ..services.process import set_up_log, set_up_sentences
-    from ..simulator.support.names import check_name
     from ..simulator.journal.control import read_status
+    from ..simulator.support.names import check_name
 
     if credentials:
         check_name(agent)
@@ -121,8 +121,8 @@ def serve(
     import uvloop
 
     from ..services import standalone
-    from ..services.bus.client import Scrape
     from ..services.bus.address import DEFAULT_PORT, Link
+    from ..services.bus.client import Scrape
     from ..services.process import set_up_log
 
     if not broker:

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from ..agents.registry import own_settings, parse_agents
-from ..simulator.support.kernels import is_cached
 from ..simulator.core.ledger import quote_charges
-from ..simulator.support.names import NAME_PATTERN, check_name
 from ..simulator.journal.folder import has_journal
 from ..simulator.journal.resuming import settle_settings
 from ..simulator.settings import Settings, load_settings
+from ..simulator.support.kernels import is_cached
+from ..simulator.support.names import NAME_PATTERN, check_name
 from .output import notice
 
 DESK_AGENTS = ("q-learning", "dqn", "ppo", "sac", "buy-and-hold", "momentum")

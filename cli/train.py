@@ -38,13 +38,13 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Train an agent in one process, and save it as a checkpoint."""
-    from ..agents.registry import parse_agent
     from ..agents.checkpoint import is_checkpoint
+    from ..agents.registry import parse_agent
     from ..agents.runner import Runner
     from ..research import training
-    from ..simulator.support.durable import check_writable
-    from ..simulator.markets.feed import Feed
     from ..simulator.journal.experience import read_terms
+    from ..simulator.markets.feed import Feed
+    from ..simulator.support.durable import check_writable
 
     flags = {"market": market, "seed": seed, "ticks": ticks, "timezone": timezone}
     settings = options.settings_from(config, pairs, CONTINUED, agents=[agent], **flags)

@@ -8,20 +8,20 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ..agents.contract import AgentError
+from ..agents.loop import play
 from ..agents.registry import parse_agents
-from ..agents.pilot import AgentError
-from ..agents.seat import Seat
+from ..agents.runner import Runner
 from ..simulator.core.account import Limits
-from ..simulator.support.errors import InputError
-from ..simulator.markets.feed import Feed
+from ..simulator.core.venue import Venue
+from ..simulator.journal.database import Journal
 from ..simulator.journal.experience import observations
 from ..simulator.journal.folder import WRITER_LOCK, checkpoint_path, has_journal, hold
-from ..simulator.journal.database import Journal
 from ..simulator.journal.recorder import Recorder, start_journal
+from ..simulator.markets.feed import Feed
 from ..simulator.settings import Settings
+from ..simulator.support.errors import InputError
 from ..simulator.support.randomness import for_agents
-from ..simulator.core.venue import Venue
-from ..agents.loop import play
 
 # A market without an end is traded for this many ticks, unless `ticks` is set.
 DEFAULT_TICKS = 2_000
@@ -42,8 +42,8 @@ class Backtest:
         if not self._last:
             raise InputError(f"{settings.market.name} has a single tick, so nothing can be traded.")
         agents_settings = for_agents(settings)
-        self._seats = [
-            Seat(
+        self._runners = [
+            Runner(
                 spec,
                 self.feed.terms,
                 agents_settings,
@@ -54,14 +54,14 @@ class Backtest:
         ]
 
     def trade(self, show: Callable[[float, str], None]) -> dict[str, Any]:
-        for seat in self._seats:
-            note = f"{seat.name} rehearses"
-            seat.prepare(lambda done, due, note=note: show(done / due, note))
+        for runner in self._runners:
+            note = f"{runner.name} rehearses"
+            runner.prepare(lambda done, due, note=note: show(done / due, note))
         if self.run:
             return self._trade_journaled(self.run, show)
         ticks = self.feed.ticks(0, self._last + 1)
         venue = Venue(self.feed.terms, Limits.of(self.settings, self.feed.terms), next(ticks))
-        for _ in self._stretches(play(venue, self._seats, ticks)):
+        for _ in self._stretches(play(venue, self._runners, ticks)):
             show(venue.tick.number / self._last, "")
         return venue.summary()
 
@@ -77,11 +77,11 @@ class Backtest:
                 return venue.summary()
             ticks = self.feed.ticks(first, self._last + 1)
             venue.check_same_market(self.feed.terms, next(ticks, None))
-            for seat in self._seats:
-                seat.catch_up(observations(journal, seat.name, seat.next_tick))
+            for runner in self._runners:
+                runner.catch_up(observations(journal, runner.name, runner.next_tick))
             venue.obey()
             kept = time.monotonic()
-            for _ in self._stretches(play(venue, self._seats, ticks)):
+            for _ in self._stretches(play(venue, self._runners, ticks)):
                 venue.obey()
                 venue.commit()
                 show(venue.tick.number / self._last, "")
@@ -104,8 +104,8 @@ class Backtest:
             )
 
     def _keep_agents(self) -> None:
-        for seat in self._seats:
-            seat.keep()
+        for runner in self._runners:
+            runner.keep()
 
     def _failed(self, name: str, error: AgentError) -> None:
         if len(self._specs) == 1:

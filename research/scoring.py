@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..agents.loop import play
 from ..agents.registry import parse_agent
 from ..agents.runner import Runner
 from ..simulator.core.account import Limits
+from ..simulator.core.venue import Venue
 from ..simulator.markets.feed import Feed, Stream
 from ..simulator.settings import Settings
-from ..simulator.core.venue import Venue
-from ..agents.loop import play
 
 MARKETS = 512
 TICKS = 1_000

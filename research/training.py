@@ -10,16 +10,16 @@ from pathlib import Path
 import numpy as np
 
 from ..agents.built_in import LEARNERS
-from ..agents.registry import AgentSpec
 from ..agents.contract import Decision, Step
+from ..agents.loop import play
+from ..agents.registry import AgentSpec
 from ..agents.runner import Runner
 from ..simulator.core.account import Limits
-from ..simulator.support.errors import InputError
-from ..simulator.markets.feed import Feed
-from ..simulator.journal.experience import experience
-from ..simulator.settings import Settings, load_settings
 from ..simulator.core.venue import Venue
-from ..agents.loop import play
+from ..simulator.journal.experience import experience
+from ..simulator.markets.feed import Feed
+from ..simulator.settings import Settings, load_settings
+from ..simulator.support.errors import InputError
 
 CURVE_POINTS = 60
 SAMPLED_STEPS = 8

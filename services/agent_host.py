@@ -7,17 +7,18 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import structlog
 
+from ..agents.contract import AgentError
 from ..agents.registry import AgentSpec
-from ..agents.pilot import AgentError
-from ..agents.seat import Seat
+from ..agents.runner import Runner
+from ..simulator.core import order as core
 from ..simulator.core.advice import REMEDIES, explain_refusal
-from ..simulator.support.errors import InputError
-from ..simulator.settings import Settings, validate
 from ..simulator.core.terms import Terms
+from ..simulator.settings import Settings, validate
+from ..simulator.support.errors import InputError
 from .bus.client import Bus, race
 from .bus.messages import IN_USE, PROTOCOL, Hello, Order, Round, Welcome, decode
 from .bus.rounds import load_kernels, observe_round, own_round
@@ -49,7 +50,7 @@ class AgentHost:
     ) -> None:
         self._bus, self._spec, self._place = bus, spec, place
         self._token, self._session = token, session
-        self._seat: Seat | None = None
+        self._runner: Runner | None = None
         self._run_id = ""
         self._state: Literal["starting", "ready", "leaving"] = "starting"
         self._admitted = False
@@ -75,9 +76,9 @@ class AgentHost:
         try:
             await race(bus.run(reads, self._receive, self._connected), self._call(), self._work())
         finally:
-            if self._seat:
-                self._seat.learn()
-                self._seat.keep()
+            if self._runner:
+                self._runner.learn()
+                self._runner.keep()
 
     def leave(self) -> None:
         """Tell the desk not to wait for this agent."""
@@ -107,18 +108,18 @@ class AgentHost:
             token=self._token,
             session=self._session,
             state=self._state,
-            since=self._seat and self._seat.next_tick,
+            since=self._runner and self._runner.next_tick,
         )
         self._heard_at = time.monotonic()
         self._bus.send(self._bus.topics.hello + self._spec.name, hello)
 
     async def _work(self) -> None:
-        seat, kind = await self._take_seat(), own_round(self._spec.name)
+        runner, kind = await self._start_runner(), own_round(self._spec.name)
         while True:
             await self._wait_for_news()
             welcome, self._welcome = self._welcome, None
             if welcome and self._is_welcome(welcome) and welcome.rounds:
-                await self._catch_up(seat, welcome)
+                await self._catch_up(runner, welcome)
             payload, self._round = self._round, None
             if payload is None:
                 continue
@@ -127,10 +128,10 @@ class AgentHost:
             elif message.run == self._run_id and message.final:
                 self._bus.state = "finished"
                 return
-            elif message.run != self._run_id or message.tick + 1 < seat.next_tick:
+            elif message.run != self._run_id or message.tick + 1 < runner.next_tick:
                 self._admitted = False
             elif self._admitted:
-                await self._trade(seat, message)
+                await self._trade(runner, message)
 
     async def _wait_for_news(self) -> None:
         await self._news.wait()
@@ -154,28 +155,28 @@ class AgentHost:
             raise InputError("The desk has started another run. Join it anew.")
         return True
 
-    async def _take_seat(self) -> Seat:
+    async def _start_runner(self) -> Runner:
         while not (self._welcome and self._is_welcome(self._welcome)):
             await self._wait_for_news()
         welcome, self._run_id = self._welcome, self._welcome.run
         terms, settings = validate(Terms, welcome.terms), validate(Settings, welcome.settings)
-        seat = self._seat = Seat(
+        runner = self._runner = Runner(
             self._spec, terms, settings, self._place(welcome.run), self._failed
         )
-        if not seat.prepared:
+        if not runner.prepared:
             self._bus.state = "rehearsing"
-            if seat.rehearsal_steps:
-                log.info(f"{seat.name} rehearses.", milestone=True)
-            await self._rehearse(seat)
-            seat.keep()
+            if runner.rehearsal_steps:
+                log.info(f"{runner.name} rehearses.", milestone=True)
+            await self._rehearse(runner)
+            runner.keep()
         load_kernels(terms)
         # What is loaded by now stays, and the collector's walks over it would delay orders.
         gc.freeze()
         self._state, self._bus.state, self._kept_at = "ready", "trading", time.monotonic()
         self._say_hello()
-        return seat
+        return runner
 
-    async def _rehearse(self, seat: Seat) -> None:
+    async def _rehearse(self, runner: Runner) -> None:
         def take_breath(_done: int, _due: int) -> None:
             if time.monotonic() > until:
                 raise BreatherError
@@ -183,72 +184,73 @@ class AgentHost:
         while True:
             until = time.monotonic() + HELLO_SECONDS
             with suppress(BreatherError):
-                return seat.prepare(take_breath)
+                return runner.prepare(take_breath)
             await asyncio.sleep(0.002)
 
-    async def _catch_up(self, seat: Seat, welcome: Welcome) -> None:
+    async def _catch_up(self, runner: Runner, welcome: Welcome) -> None:
         self._live = validate(Settings, welcome.settings).desk.clock == "live"
-        if not self._admitted and welcome.tick + 1 < seat.next_tick:
+        if not self._admitted and welcome.tick + 1 < runner.next_tick:
             # A power cut has cost the journal its last ticks.
-            seat.decided = None
+            runner.decided = None
         last = welcome.rounds[-1]
-        missed = [past for past in welcome.rounds if seat.next_tick <= past.tick < welcome.tick]
+        missed = [past for past in welcome.rounds if runner.next_tick <= past.tick < welcome.tick]
         self._bus.metrics.gaps += bool(missed)
-        seat.catch_up(observe_round(seat.terms, past, seat.name) for past in missed)
+        runner.catch_up(observe_round(runner.terms, past, runner.name) for past in missed)
         if last.tick < welcome.tick:
             return self._say_hello() if missed else None
         if not self._admitted:
-            log.info(f"{seat.name} trades from tick {last.tick:,}.", milestone=True)
+            log.info(f"{runner.name} trades from tick {last.tick:,}.", milestone=True)
         self._admitted = True
-        if last.tick + 1 >= seat.next_tick:
-            await self._trade(seat, last)
+        if last.tick + 1 >= runner.next_tick:
+            await self._trade(runner, last)
 
-    async def _trade(self, seat: Seat, message: Round) -> None:
+    async def _trade(self, runner: Runner, message: Round) -> None:
         bus, tick = self._bus, message.tick
         try:
-            obs, outcome = observe_round(seat.terms, message, seat.name)
+            obs, outcome = observe_round(runner.terms, message, runner.name)
         except (KeyError, ValueError):
             bus.metrics.errors += 1
             return
-        refused = message.accounts[seat.name].refused
+        refused = message.accounts[runner.name].refused
         if refused in REMEDIES and refused not in self._advised:
             self._advised.add(refused)
-            log.warning(f"An order of {seat.name} was {explain_refusal(refused)}")
-        fresh = tick != seat.decided
+            log.warning(f"An order of {runner.name} was {explain_refusal(refused)}")
+        fresh = tick != runner.decided
         bus.metrics.ticks += fresh
-        bus.metrics.gaps += seat.decided is not None and tick > seat.next_tick
-        target, greedy = seat.decide(obs, outcome)
+        bus.metrics.gaps += runner.decided is not None and tick > runner.next_tick
+        order = runner.decide(obs, outcome)
         now = self._heard_at = time.monotonic()
         # A repeat may have crossed with the order. If not, another will come.
         crossed = self._sent[0] == tick and now - self._sent[1] < 2 * HELLO_SECONDS
-        if seat.name not in message.answered and not crossed:
+        if runner.name not in message.answered and not crossed:
             self._sent = (tick, now)
-            bus.send(bus.topics.order + seat.name, self._order(tick, target, greedy, len(obs.rows)))
+            bus.send(bus.topics.order + runner.name, self._order(tick, order, len(obs.rows)))
         if fresh:
-            await self._after_order(seat, now)
+            await self._after_order(runner, now)
             # Repeats that came while it was learning have crossed with the order too.
             self._sent = (self._sent[0], time.monotonic())
 
-    def _order(self, tick: int, target: Any, greedy: Any, count: int) -> Order:
+    def _order(self, tick: int, order: core.Order | None, count: int) -> Order:
+        target, greedy = order and order.target, order and order.greedy and order.greedy.target
         # One number too many is enough to be refused for, and keeps the message small.
         return Order(
             token=self._token,
             tick=tick,
             target=None if target is None else target[: count + 1].tolist(),
-            greedy=None if greedy is target else greedy[: count + 1].tolist(),
+            greedy=None if greedy is None else greedy[: count + 1].tolist(),
         )
 
-    async def _after_order(self, seat: Seat, now: float) -> None:
+    async def _after_order(self, runner: Runner, now: float) -> None:
         tick_seconds, self._traded_at = now - self._traded_at, now
-        due = now - self._kept_at > seat.settings.desk.checkpoint_seconds
-        if not (seat.learning or due):
+        due = now - self._kept_at > runner.settings.desk.checkpoint_seconds
+        if not (runner.learning or due):
             return
         await self._bus.flush()
         if self._live:
             await asyncio.sleep(min(LEARNING_DELAY_SHARE * tick_seconds, LONGEST_LEARNING_DELAY))
-        seat.learn()
+        runner.learn()
         if due:
-            seat.keep()
+            runner.keep()
             self._kept_at = time.monotonic()
 
     def _failed(self, error: AgentError) -> None:
@@ -260,8 +262,8 @@ class AgentHost:
             log.info(str(error), failures=self._failures)
 
     def _note_learning(self) -> None:
-        if self._seat:
+        if self._runner:
             try:
-                self._bus.metrics.note_learning(self._seat.agent.metrics())
+                self._bus.metrics.note_learning(self._runner.agent.metrics())
             except Exception:
                 self._bus.metrics.errors += 1

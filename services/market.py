@@ -7,10 +7,10 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..simulator.markets.feed import Feed
-from ..simulator.journal.packing import pack_tick
-from ..simulator.settings import Settings, validate
 from ..simulator.core.tape import Tick
+from ..simulator.journal.packing import pack_tick
+from ..simulator.markets.feed import Feed
+from ..simulator.settings import Settings, validate
 from .bus.client import Bus
 from .bus.messages import MarketTick, Opening, Request, decode
 

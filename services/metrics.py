@@ -19,9 +19,9 @@ from ..simulator.support.errors import InputError
 from .monitor.ticker import PULSE_INSTRUMENTS, Ticker
 
 if TYPE_CHECKING:
-    from ..simulator.support.kernels import Records
     from ..simulator.core.tape import Tick
     from ..simulator.core.venue import Venue
+    from ..simulator.support.kernels import Records
 
 
 class Figure(NamedTuple):

@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..simulator.support.errors import InputError
 from ..simulator.journal.folder import checkpoint_path, is_running
-from .bus.client import Bus, Scrape, find_desks, race
+from ..simulator.support.errors import InputError
 from .bus.address import Credentials, Link, derive, secret_from_environment
+from .bus.client import Bus, Scrape, find_desks, race
 from .process import until_stopped
 
 if TYPE_CHECKING:

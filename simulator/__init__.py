@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 from .support.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from .core.tape import Tape as Tape
+    from .core.tape import make_quotes as make_quotes
     from .environment import make_env as make_env
-    from .support.errors import InputError as InputError
     from .markets.base import Conventions as Conventions
     from .markets.base import Market as Market
     from .settings import Section as Section
-    from .core.tape import Tape as Tape
-    from .core.tape import make_quotes as make_quotes
+    from .support.errors import InputError as InputError
 
 __getattr__ = lazy_exports(
     __name__,

@@ -11,11 +11,11 @@ from gymnasium.vector.utils import batch_space
 
 from .core import ledger
 from .core.account import Account
-from .support.kernels import Floats, Records, kernel
-from .support.errors import InputError
-from .markets.feed import Feed
 from .core.observation import fill_rows
+from .markets.feed import Feed
 from .settings import Settings, load_settings
+from .support.errors import InputError
+from .support.kernels import Floats, Records, kernel
 
 EPISODE_TICKS = 1_000
 ROW_BOUND = float(np.finfo(np.float32).max)

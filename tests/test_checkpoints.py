@@ -13,8 +13,8 @@ from tickdesk.agents.loop import play
 from tickdesk.research.training import train
 from tickdesk.simulator import InputError
 from tickdesk.simulator.core.account import Limits
-from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.core.venue import Venue
+from tickdesk.simulator.markets.feed import Feed
 
 TRAIN_ALL = """
 import hashlib, json, sys

@@ -8,8 +8,8 @@ from desk_harness import Desk, Mosquitto, fills
 from desk_wire import Wire
 
 from tickdesk.services.bus import broker
-from tickdesk.services.supervisor.child import LOG_BYTES
 from tickdesk.services.bus.messages import Round
+from tickdesk.services.supervisor.child import LOG_BYTES
 from tickdesk.simulator.journal.audit import audit
 
 AGENTS = Path(__file__).with_name("desk_agents.py")

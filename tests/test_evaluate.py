@@ -10,9 +10,9 @@ from tickdesk.agents.runner import Runner
 from tickdesk.research.evaluation import evaluate, without_charts
 from tickdesk.research.evaluation.plan import holdout_time, make_plan
 from tickdesk.research.training import train
-from tickdesk.simulator.support.errors import InputError
 from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
+from tickdesk.simulator.support.errors import InputError
 
 START = np.datetime64("2023-03-01T00:00:00")
 HEAD = "import numpy as np\nfrom tickdesk.agents import Agent, Decision\n"

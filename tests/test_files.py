@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tickdesk.simulator.support.errors import InputError
 from tickdesk.simulator.files import read_history, sources
 from tickdesk.simulator.settings.files import FileSettings
+from tickdesk.simulator.support.errors import InputError
 
 SECOND = 10**9
 HEADER = ["Date", "Open", "Close", "Volume"]

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tickdesk.simulator.support.errors import InputError
 from tickdesk.simulator.files import read_history
 from tickdesk.simulator.settings.files import FileSettings
+from tickdesk.simulator.support.errors import InputError
 
 SEEDS = [
     "time,bid,ask,bs,symbol\n2024-01-02 09:30:00.5,9.5,9.75,3,A\n2024-01-02 09:31,9,10,4,B\n",

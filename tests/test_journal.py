@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from tickdesk.cli.trading import run_settings
 from tickdesk.research.backtest import Backtest
-from tickdesk.simulator.support.errors import InputError
 from tickdesk.simulator.journal.audit import audit
 from tickdesk.simulator.journal.control import command, read_status
 from tickdesk.simulator.journal.experience import experience
 from tickdesk.simulator.journal.export import export_fills
+from tickdesk.simulator.support.errors import InputError
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 USUAL = {"agents": ["momentum", "random"], "market.instruments": 2, "risk.max_loss": 1e9}

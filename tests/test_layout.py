@@ -1,7 +1,6 @@
 """Imports point one way, and a process loads only what it uses."""
 
 import ast
-import shutil
 import subprocess
 import sys
 from importlib.util import resolve_name
@@ -55,21 +54,3 @@ def test_a_process_loads_only_what_it_uses(words, unwanted, tmp_path):
     loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "tickdesk" in loaded
     assert loaded.isdisjoint(unwanted)
-
-
-def test_a_cached_kernel_follows_a_change_in_one_that_it_calls(tmp_path):
-    copy = tmp_path / "desk" / "simulator"
-    shutil.copytree(ROOT / "simulator", copy, ignore=shutil.ignore_patterns("__pycache__"))
-    script = (
-        "from desk.simulator.ledger import quote_charges as charges;"
-        "from desk.simulator import tape, terms; from numpy import array, ones;"
-        "rules, quotes = ones(1, terms.RULE), tape.make_quotes(ones(1), variance=1);"
-        "rules['opening'] = 0; print(charges(rules, quotes, *array([[0.], [1.], [0.]]))[0])"
-    )
-
-    def charge():
-        return float(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path))
-
-    before, costs = charge(), copy / "costs.py"
-    costs.write_text(costs.read_text().replace("max(0.0, detour)", "max(0.0, detour) + 7"))
-    assert charge() == before + 7

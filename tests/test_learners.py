@@ -13,9 +13,9 @@ from tickdesk.research.scoring import Scorer
 from tickdesk.research.training import train
 from tickdesk.simulator import InputError, make_env
 from tickdesk.simulator.core.account import Limits
+from tickdesk.simulator.core.venue import Venue
 from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
-from tickdesk.simulator.core.venue import Venue
 
 STEPS = {"q-learning": 500_000, "dqn": 500_000, "ppo": 1_500_000, "sac": 700_000}
 

@@ -5,12 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
-from toys import Script
+from toys import Script, exploring
 
 from tickdesk.simulator.core.account import Account, Limits
+from tickdesk.simulator.core.order import Order
+from tickdesk.simulator.core.tape import DAY_NS
 from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
-from tickdesk.simulator.core.tape import DAY_NS
 
 SIGNAL_COSTS = {"half_spread": 0.3, "transient": 0.4, "aversion": 0.04, "size": 1.0}
 fractions = st.floats(-1, 1)
@@ -110,7 +111,7 @@ def test_the_ledger_adds_up_and_spending_stays_within_the_budget(market, seed, b
     account = Account(feed.terms, ticks[0], Limits(budget=budget))
     rewards = charges = 0.0
     for tick, after in pairwise(ticks):
-        outcome = account.settle(tick, after, *rng.uniform(-1, 1, (2, 8)))
+        outcome = account.settle(tick, after, exploring(*rng.uniform(-1, 1, (2, 8))))
         rewards += (outcome["pnl"] - outcome["penalty"]).sum()
         charges += outcome["charge"].sum()
         assert account.standing.spent <= budget
@@ -126,5 +127,5 @@ def test_the_ledger_adds_up_and_spending_stays_within_the_budget(market, seed, b
 def test_orders_are_cut_and_rounded_to_lots():
     feed = Feed(load_settings({"market.name": "mean-reverting", "market.instruments": 2}))
     tick, after = feed.ticks(0, 2)
-    outcome = Account(feed.terms, tick).settle(tick, after, np.array([1.0, -0.26]))
+    outcome = Account(feed.terms, tick).settle(tick, after, Order(np.array([1.0, -0.26])))
     assert outcome["quantity"].tolist() == [500, -300]

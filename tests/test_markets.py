@@ -10,12 +10,12 @@ from tickdesk.agents.loop import play
 from tickdesk.research.scoring import Scorer
 from tickdesk.simulator import InputError, make_env
 from tickdesk.simulator.core.account import Account, Limits
+from tickdesk.simulator.core.tape import join
+from tickdesk.simulator.core.venue import Venue
 from tickdesk.simulator.markets.features import FeatureEstimator
 from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.markets.liquidation import best_schedule
 from tickdesk.simulator.settings import load_settings
-from tickdesk.simulator.core.tape import join
-from tickdesk.simulator.core.venue import Venue
 
 SYNTHETIC = ["stocks", "signal", "no-edge", "hidden-liquidity", "mean-reverting", "liquidation"]
 

@@ -5,21 +5,22 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from toys import exploring
 
 from tickdesk.services.bus import messages
-from tickdesk.services.bus.client import Bus
-from tickdesk.services.execution.gate import Gate
 from tickdesk.services.bus.address import Link
+from tickdesk.services.bus.client import Bus
 from tickdesk.services.bus.messages import Hello, Order, decode
 from tickdesk.services.bus.rounds import describe_round, encode_round, observe_round, own_round
+from tickdesk.services.execution.gate import Gate
 from tickdesk.services.schemas import schemas
 from tickdesk.simulator.core.account import Limits
-from tickdesk.simulator.support.errors import InputError
-from tickdesk.simulator.markets.feed import Feed
+from tickdesk.simulator.core.venue import Venue
 from tickdesk.simulator.journal.database import Journal
 from tickdesk.simulator.journal.recorder import Recorder, start_journal
+from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings, read_choices
-from tickdesk.simulator.core.venue import Venue
+from tickdesk.simulator.support.errors import InputError
 
 KINDS = messages.Message.__subclasses__()
 TOKENS = {"good": "g" * 16, "bad": "b" * 16}
@@ -104,7 +105,7 @@ def test_a_round_gives_the_observation_exactly_and_nothing_hidden(market):
     ticks = feed.ticks()
     venue = Venue(feed.terms, Limits(budget=5.0), next(ticks))
     account = venue.open("a")
-    venue.accept("a", np.full(8, 0.3), np.full(8, 0.2))
+    venue.accept("a", exploring(np.full(8, 0.3), np.full(8, 0.2)))
     outcomes = venue.settle(next(ticks))
     payload = encode_round(describe_round("", venue, outcomes, {}, ["a"]))
     obs, outcome = observe_round(feed.terms, decode(own_round("a"), payload), "a")

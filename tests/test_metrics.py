@@ -6,15 +6,16 @@ import numpy as np
 import pytest
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
+from toys import exploring
 
 from tickdesk.services import metrics as definitions
 from tickdesk.services.metrics import Metrics
 from tickdesk.services.monitor.pulse import Pulse
 from tickdesk.simulator import InputError
 from tickdesk.simulator.core.account import Limits
+from tickdesk.simulator.core.venue import Venue
 from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
-from tickdesk.simulator.core.venue import Venue
 
 
 class Execution:
@@ -33,7 +34,7 @@ class Execution:
     def run(self, ticks):
         for number in range(ticks):
             target = self.rng.uniform(-1, 1, len(self.account.books)) + 5 * (number % 10 == 0)
-            self.venue.accept("a", target, 0.9 * target)
+            self.venue.accept("a", exploring(target, 0.9 * target))
             self.metrics.note_order("a", 0.003)
             tick = next(self.ticks)
             self.metrics.note_settled(tick, self.venue.settle(tick))

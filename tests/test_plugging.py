@@ -6,8 +6,8 @@ import textwrap
 import pytest
 
 from tickdesk.agents.authoring import checker
-from tickdesk.agents.registry import parse_agent
 from tickdesk.agents.authoring.template import write_agent
+from tickdesk.agents.registry import parse_agent
 from tickdesk.simulator import InputError
 from tickdesk.simulator.settings import load_settings
 

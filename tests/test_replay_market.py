@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 
 from tickdesk.simulator import make_env
 from tickdesk.simulator.core.account import Account
-from tickdesk.simulator.support.errors import InputError
+from tickdesk.simulator.core.order import Order
+from tickdesk.simulator.core.tape import join
 from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
-from tickdesk.simulator.core.tape import join
+from tickdesk.simulator.support.errors import InputError
 
 START = 1_704_153_600  # Tuesday 2 January 2024
 DAY = 86_400
@@ -44,7 +45,7 @@ def trade(feed, policy):
     account, outcomes = Account(feed.terms, tick), []
     for following in ticks:
         target = np.ones(len(feed.terms.instruments)) * policy(account.observe(tick))
-        outcomes.append(account.settle(tick, following, target, target).copy())
+        outcomes.append(account.settle(tick, following, Order(target)).copy())
         tick = following
     return account, np.array(outcomes)
 

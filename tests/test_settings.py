@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tickdesk.simulator import InputError
-from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.markets import MARKETS, find_market
+from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import Section, Settings, load_settings, read_choices
 
 KEYS = [

@@ -15,8 +15,8 @@ from tickdesk.research.sweep.cluster import private_ray, require_ray
 from tickdesk.research.sweep.results import write_table
 from tickdesk.research.sweep.search import Sweep
 from tickdesk.research.sweep.space import make_trials, parse_axes
-from tickdesk.simulator.support.errors import InputError
 from tickdesk.simulator.settings import load_settings
+from tickdesk.simulator.support.errors import InputError
 
 # On a worker it logs where it runs, and does what marker files beside the log ask for.
 AGENT = """

@@ -8,14 +8,16 @@ from toys import Chain, hire, toy
 
 from tickdesk.agents.learners.ppo import clipped_objective
 from tickdesk.agents.learners.q_learning import step_towards
+from tickdesk.agents.loop import play
+from tickdesk.agents.models.pricing import HELD, move_cost
 from tickdesk.agents.parts.experience import Transitions
 from tickdesk.agents.parts.network import Network, descend
-from tickdesk.agents.models.pricing import HELD, move_cost
 from tickdesk.agents.parts.returns import generalised_advantages
-from tickdesk.agents.pilot import Pilot
 from tickdesk.research.training import train
-from tickdesk.simulator.core.account import Account
+from tickdesk.simulator.core.account import Account, Limits
 from tickdesk.simulator.core.costs import reward_unit
+from tickdesk.simulator.core.order import Order
+from tickdesk.simulator.core.venue import Venue
 from tickdesk.simulator.markets.feed import Feed
 
 TEXTBOOK = {"learning__counterfactuals": False, "learning__gamma": 0.9}
@@ -79,11 +81,7 @@ def test_a_time_limit_is_bootstrapped(algorithm):
     runner = hire(algorithm, toy("Rising"), market__instruments=1_024, **TEXTBOOK)
     ticks = list(Feed(runner.settings).ticks(0, 12))
     for _ in range(250):
-        pilot, account, outcome = Pilot("cut", runner.agent), Account(runner.terms, ticks[0]), None
-        for number in range(11):
-            target, _ = pilot.decide(account.observe(ticks[number]), outcome)
-            pilot.learn()
-            outcome = account.settle(ticks[number], ticks[number + 1], target)
+        list(play(Venue(runner.terms, Limits(), ticks[0]), [runner], ticks[1:], rehearsal=True))
     # 1 / (1 - 0.9). Taking each cut for an ending would give about 5.26.
     assert runner.agent.values(np.float32([[1, 1]])).max() == approx(10, abs=0.5)
 
@@ -93,7 +91,7 @@ def test_learners_price_a_trade_as_the_ledger_does():
     tick, after = Feed(runner.settings).ticks(0, 2)
     account, target = Account(runner.terms, tick), np.linspace(-1, 1, 8)
     known = runner.agent.pricing.known(account.observe(tick).rows)
-    out = account.settle(tick, after, target)
+    out = account.settle(tick, after, Order(target))
     units = list(map(reward_unit, runner.terms.rules, tick.quotes))
     permanent = runner.terms.rules["permanent"] * out["quantity"] ** 2 / 2
     paid = out["spread"] + out["fee"] + out["impact"] + out["penalty"] - permanent

@@ -6,6 +6,7 @@ from tickdesk.agents.registry import parse_agent
 from tickdesk.agents.runner import Runner
 from tickdesk.simulator import Conventions, Market, Section, make_quotes
 from tickdesk.simulator.core.account import Account, Limits
+from tickdesk.simulator.core.order import Order
 from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
 
@@ -23,6 +24,10 @@ def hire(agent, market="signal", **choices):
     return Runner(parse_agent(agent), Feed(settings).terms, settings)
 
 
+def exploring(target, greedy):
+    return Order(target, greedy=Order(greedy))
+
+
 class Script:
     """One account trading through given prices, in units."""
 
@@ -37,7 +42,7 @@ class Script:
     def hold(self, units, greedy=None):
         before, self.tick = self.tick, next(self.ticks)
         order = [np.array([x / self.size]) for x in (units, units if greedy is None else greedy)]
-        return self.account.settle(before, self.tick, *order)[0]
+        return self.account.settle(before, self.tick, exploring(*order))[0]
 
 
 class Scripted(Market):

@@ -9,19 +9,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ...simulator.core import advice
 from ...simulator.core.account import Account, Limits
-from ...simulator.support.kernels import Floats, Records
-from ...simulator.support.errors import InputError
-from ...simulator.markets.feed import Feed
 from ...simulator.core.ledger import DUST
-from ...simulator.support.plugins import describe_failure
+from ...simulator.markets.feed import Feed
 from ...simulator.settings import Settings
+from ...simulator.support.errors import InputError
+from ...simulator.support.kernels import Floats, Records
+from ...simulator.support.plugins import describe_failure
 from ..registry import AgentSpec
-from ..runner import Runner
+from ..runner import PLACE_MEMBER, Runner
 
 TICKS = 200
 FEWEST_TICKS = 6
@@ -81,9 +82,9 @@ class _Trial:
                 order = self.runner.decide(obs, self._outcome)
                 self.runner.learn()
                 self.seconds.append(time.perf_counter() - started)
-            self.orders.append(order)
-            accepted = (None, None) if self.account.refusal(*order) else order
-            self._outcome = self.account.settle(self.tick, next_tick, *accepted)
+            self.orders.append(_targets(order))
+            accepted = None if not order or self.account.refusal(order) else order
+            self._outcome = self.account.settle(self.tick, next_tick, accepted)
             self.tick = next_tick
             if len(self.orders) >= FEWEST_TICKS and sum(self.seconds[1:]) > seconds:
                 break
@@ -182,15 +183,15 @@ def _saved_state(spec: AgentSpec, settings: Settings, ticks: int) -> str:
     trial.play(half)
     with tempfile.TemporaryDirectory() as folder, _deadline():
         path = Path(folder, "agent.pt")
-        trial.runner.save(path)
-        restored = Runner(spec, trial.terms, settings, resume=path)
+        trial.runner.save(path, {PLACE_MEMBER: "[null, null]"})
+        restored = Runner(spec, trial.terms, settings, path)
     # Frozen, because the step in flight at a restart is lost to learning by design.
     trial.runner.freeze()
     restored.freeze()
     for _ in range(ticks - half):
         obs = trial.account.observe(trial.tick)
         with _deadline():
-            order = restored.decide(obs, None)
+            order = _targets(restored.decide(obs, None))
         if trial.play(1).tick.number == obs.tick:
             break
         if not _same(order, trial.orders[-1]):
@@ -204,6 +205,10 @@ def _metrics(trial: _Trial) -> str:
         if not math.isfinite(value):
             raise _Breach(f"metrics() gives {value} for {key}.")
     return ", ".join(figures) or "none reported"
+
+
+def _targets(order: Any) -> tuple[Floats, Floats]:
+    return order.target, (order.greedy or order).target
 
 
 def _first_difference(one: _Trial, other: _Trial) -> int | None:

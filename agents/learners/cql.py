@@ -12,8 +12,8 @@ from torch import Tensor
 
 from ...simulator.support.kernels import Floats
 from ..contract import Step
-from ..parts.experience import Transitions
 from ..models.pricing import BARRED
+from ..parts.experience import Transitions
 from .dqn import DQN
 
 CONSERVATISM = 0.002

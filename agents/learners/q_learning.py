@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ...simulator.support.kernels import Floats, kernel
 from ...simulator.support.errors import InputError
+from ...simulator.support.kernels import Floats, kernel
 from ..contract import Step
 from ..parts.binning import MOST_CELLS, Binning, telling_columns
 from ..parts.experience import ReplayBuffer, Transitions

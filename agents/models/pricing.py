@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ...simulator.support.kernels import Floats, Records, kernel
 from ...simulator.core.costs import cost_curve
 from ...simulator.core.observation import Observation
 from ...simulator.core.terms import COST_FEATURES, Terms
-from .real_costs import RealCosts
+from ...simulator.support.kernels import Floats, Records, kernel
 from ..parts.scaling import Scaler
+from .real_costs import RealCosts
 
 LINEAR, ROOT, QUADRATIC, RISK, HELD, CLOSING = range(6)
 KNOWN_ROWS = 6

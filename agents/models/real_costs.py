@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ...simulator.support.kernels import Floats, Records, kernel
 from ...simulator.core.costs import quoted_cost
+from ...simulator.support.kernels import Floats, Records, kernel
 from ..contract import Step
 from ..parts.scaling import Scaler
 

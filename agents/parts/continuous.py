@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from ...simulator.support.kernels import Floats
+from ..models.pricing import CLOSING, HELD, move_cost
 from .experience import Transitions
 from .network import Weights, descend
 from .neural import ReplayLearner
-from ..models.pricing import CLOSING, HELD, move_cost
 from .values import td_target
 
 

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...simulator.support.kernels import Floats, Records, kernel
 from ...simulator.core.costs import reward_unit
+from ...simulator.support.kernels import Floats, Records, kernel
 from ..contract import Step
 
 # One gap in a price that had stood still must not swamp all else that was learned.

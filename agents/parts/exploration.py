@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...simulator.support.kernels import Floats, kernel
 from ...simulator.core.ledger import quote_charges
 from ...simulator.core.observation import Observation
 from ...simulator.settings.learning import DEFAULT_BUDGET, ExplorationSettings
+from ...simulator.support.kernels import Floats, kernel
 
 # A tenth of the budget may go at once, and half of the rest within this many ticks.
 PACE_TICKS = 2_000

@@ -8,13 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...simulator.support.kernels import Floats
-from ...simulator.support.errors import InputError
 from ...simulator.core.observation import Observation
+from ...simulator.support.errors import InputError
+from ...simulator.support.kernels import Floats
 from ..contract import Agent, Decision, Step
+from ..models.pricing import BARRED, CLOSING, HELD, Pricing
 from .experience import Stream, Transitions
 from .exploration import Noise, NoiseSource, Pacer, annealed_epsilon, draw_places
-from ..models.pricing import BARRED, CLOSING, HELD, Pricing
 from .scaling import Scaler
 
 REHEARSAL_MARKETS = 1_024

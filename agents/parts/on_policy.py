@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...simulator.support.kernels import Floats
 from ...simulator.support.errors import InputError
+from ...simulator.support.kernels import Floats
 from ..contract import Step
+from ..models.pricing import CLOSING, HELD, move_cost
 from .experience import Transitions
 from .network import Network, Weights
 from .neural import NeuralLearner
 from .policies import Draw, Gaussian, Softmax
-from ..models.pricing import CLOSING, HELD, move_cost
 from .returns import discounted_sums, generalised_advantages
 
 DESK_ROLLOUT_SAMPLES = 2_048

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from ...simulator.support.kernels import Floats
-from .exploration import draw_places
 from ..models.pricing import CLOSING, HELD, Pricing, best_places
+from .exploration import draw_places
 
 LOG_SQRT_TAU = 0.5 * math.log(math.tau)
 

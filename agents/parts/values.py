@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ...simulator.support.kernels import Floats
+from ..models.pricing import HELD, best_places, policy_value
 from .experience import Transitions
 from .exploration import draw_places
 from .learner import Learner
-from ..models.pricing import HELD, best_places, policy_value
 
 BOLTZMANN_TEMPERATURE = 0.3
 OPTIMISM_VISITS = 100.0

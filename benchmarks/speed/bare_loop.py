@@ -11,9 +11,9 @@ from typing import Any
 
 import uvloop
 
+from tickdesk.services.bus.address import Credentials, Link
 from tickdesk.services.bus.broker import run_broker
 from tickdesk.services.bus.client import Bus, race
-from tickdesk.services.bus.address import Credentials, Link
 from tickdesk.services.bus.messages import DEFAULT_DESK, Topics
 from tickdesk.services.process import quieten_libraries
 

@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 
 from ...agents.built_in import BUILT_IN
+from ...agents.loop import play
 from ...agents.registry import AgentSpec
 from ...agents.runner import Runner
 from ...simulator.core.account import Account, Limits
 from ...simulator.core.advice import explain_refusal
-from ...simulator.support.kernels import Records
-from ...simulator.support.errors import InputError
-from ...simulator.markets.feed import Feed, Stream
 from ...simulator.core.ledger import OUTCOME
-from ...simulator.support.plugins import forget
-from ...simulator.settings import Settings
-from ...simulator.support.randomness import random_stream
 from ...simulator.core.tape import FILL_QUOTE, Tape, Tick, join
 from ...simulator.core.terms import Terms
 from ...simulator.core.venue import Venue
-from ...agents.loop import play
+from ...simulator.markets.feed import Feed, Stream
+from ...simulator.settings import Settings
+from ...simulator.support.errors import InputError
+from ...simulator.support.kernels import Records
+from ...simulator.support.plugins import forget
+from ...simulator.support.randomness import random_stream
 from ..scoring import MARKETS, TICKS, Scorer
 from ..training import Training, train
 from .plan import FEWEST_TICKS, Plan

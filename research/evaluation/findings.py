@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ...agents.registry import AgentSpec, parse_agents
+from ...simulator.core.terms import Terms
 from ...simulator.markets.feed import Feed
 from ...simulator.settings import Settings
-from ...simulator.core.terms import Terms
 from .attempt import Attempt, attempt, seeds_of
 from .plan import Plan, make_plan
 from .statistics import total_interval

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ...simulator.support.kernels import Records
-from ...simulator.support.errors import InputError
-from ...simulator.markets.feed import TAPE_SIZE
 from ...simulator.core.ledger import OUTCOME
+from ...simulator.core.tape import Tape, stack
 from ...simulator.journal.database import Journal
 from ...simulator.journal.playback import Playback
-from ...simulator.core.tape import Tape, stack
+from ...simulator.markets.feed import TAPE_SIZE
+from ...simulator.support.errors import InputError
+from ...simulator.support.kernels import Records
 from .attempt import Attempt
 from .findings import Findings, describe
 from .policy_map import map_policy

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ...agents.registry import AgentSpec
 from ...agents.checkpoint import Span
+from ...agents.registry import AgentSpec
 from ...agents.runner import Runner
-from ...simulator.support.errors import InputError
-from ...simulator.markets.feed import Feed, Stream
 from ...simulator.journal.folder import has_journal
+from ...simulator.markets.feed import Feed, Stream
 from ...simulator.settings import Settings
+from ...simulator.support.errors import InputError
 
 SYNTHETIC_TICKS = 5_000
 # With fewer than these there is no training, and no verdict but `inconclusive`.

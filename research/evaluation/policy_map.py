@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ...agents.contract import Agent
-from ...agents.pilot import AgentError
-from ...simulator.support.kernels import Floats
+from ...agents.contract import Agent, AgentError
 from ...simulator.core.observation import fill_rows
+from ...simulator.core.terms import Terms
+from ...simulator.support.kernels import Floats
 from ...simulator.support.plugins import describe_failure
 from ...simulator.support.randomness import random_stream
-from ...simulator.core.terms import Terms
 from .track import Decisions
 
 COLUMNS = 21

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...simulator.support.kernels import Floats, Records
 from ...simulator.core.tape import DAY_NS, Tape
 from ...simulator.core.terms import Terms
+from ...simulator.support.kernels import Floats, Records
 
 MOST_PERIODS = 1_000
 MOST_CELLS = 4_000_000

@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...agents.registry import AgentSpec
-from ...simulator.markets.paths import absolute, with_paths
-from ...simulator.support.plugins import is_class_reference, split_reference
 from ...simulator.journal.folder import JOURNAL_FILE, has_journal
+from ...simulator.markets.paths import absolute, with_paths
 from ...simulator.settings import Settings
+from ...simulator.support.plugins import is_class_reference, split_reference
 
 
 class Cargo:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ...agents.registry import AgentSpec, parse_agents
-from ...simulator.support.errors import InputError
 from ...simulator.markets.feed import Stream
+from ...simulator.support.errors import InputError
 from ...simulator.support.text import counted
 from ..evaluation.attempt import Attempt, seeds_of
 from ..evaluation.findings import Findings, baselines_for, conclude, without_charts

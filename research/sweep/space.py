@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ...agents.registry import AgentSpec
-from ...simulator.support.errors import InputError
 from ...simulator.settings import Settings, parse_value
+from ...simulator.support.errors import InputError
 from ...simulator.support.randomness import random_stream
 
 MOST_TRIALS = 10_000

@@ -21,9 +21,9 @@ import structlog
 from aiomqtt.exceptions import MqttConnectError
 
 from ...simulator.support.errors import InputError
+from ..metrics import Metrics
 from .address import Link
 from .messages import Heartbeat, Message, Topics
-from ..metrics import Metrics
 
 HEARTBEAT_SECONDS = 0.5
 RETRY_SECONDS = (0.05, 1.0)

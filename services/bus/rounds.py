@@ -8,12 +8,12 @@ from pydantic import create_model
 from pydantic_core import to_json
 from typing_extensions import TypedDict
 
-from ...simulator.support.kernels import Records, record
 from ...simulator.core.ledger import OUTCOME
 from ...simulator.core.observation import Observation, observe
 from ...simulator.core.tape import FILL_QUOTE, QUOTE, Tick
 from ...simulator.core.terms import Terms
 from ...simulator.core.venue import Venue
+from ...simulator.support.kernels import Records, record
 from .messages import Columns, Report, Round
 
 NO_FILL_QUOTES = np.empty(0, FILL_QUOTE)

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from ...simulator.core import order as core
 from ...simulator.journal.playback import Playback
 from ...simulator.journal.recorder import Recorder
 from ...simulator.settings import Settings
 from ...simulator.support.randomness import for_agents
 from ..bus.client import Bus
 from ..bus.messages import PROTOCOL, Hello, Order, Round, Welcome, decode
-from .roster import Roster
 from ..bus.rounds import describe_round
+from .roster import Roster
 
 LARGEST_HELLO_BYTES = 1_024
 ORDER_BYTES_AN_INSTRUMENT = 128
@@ -91,9 +92,11 @@ class Gate:
         if order.tick != number or self.closed:
             self._messages[name] += 1
             return venue.refuse(name, "early" if order.tick > number else "late")
-        target = None if order.target is None else np.array(order.target, np.float64)
-        greedy: Any = target if order.greedy is None else np.array(order.greedy, np.float64)
-        self.answers[name] = venue.accept(name, target, greedy)
+        target, greedy = (
+            None if values is None else core.Order(np.array(values, np.float64))
+            for values in (order.target, order.greedy)
+        )
+        self.answers[name] = venue.accept(name, target and core.Order(target.target, greedy=greedy))
         self.roster.heard(name, now)
         self.roster.waiting.discard(name)
 

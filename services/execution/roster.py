@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import structlog
 
-from ...simulator.support.errors import InputError
-from ...simulator.support.names import check_name
 from ...simulator.journal.recorder import Recorder
 from ...simulator.settings.desk import DeskSettings
+from ...simulator.support.errors import InputError
+from ...simulator.support.names import check_name
 from ..bus.messages import IN_USE, PROTOCOL, Hello
 
 # An account passes to another copy of its agent once the first has been silent for this long.

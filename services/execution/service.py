@@ -12,17 +12,17 @@ from pathlib import Path
 
 import structlog
 
-from ...simulator.journal.folder import WRITER_LOCK, has_journal, hold
+from ...simulator.core.tape import Tick
+from ...simulator.core.terms import Terms
 from ...simulator.journal.database import Journal
+from ...simulator.journal.folder import WRITER_LOCK, has_journal, hold
 from ...simulator.journal.packing import unpack_tick
 from ...simulator.journal.recorder import Recorder, start_journal
 from ...simulator.settings import Settings, validate
-from ...simulator.core.tape import Tick
-from ...simulator.core.terms import Terms
 from ..bus.client import Bus, race
-from .gate import Gate
 from ..bus.messages import Heartbeat, MarketTick, Opening, Request, decode
 from ..bus.rounds import encode_round
+from .gate import Gate
 
 CHORE_SECONDS = 0.1
 ASK_AGAIN_SECONDS = 0.5

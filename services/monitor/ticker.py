@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ...simulator.support.kernels import Records
     from ...simulator.core.tape import Tick
+    from ...simulator.support.kernels import Records
 
 # What one heartbeat carries of the ticks since the last. A faster desk is sampled evenly.
 PULSE_TICKS = 10

@@ -12,8 +12,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from ...simulator.support.errors import InputError
-from .ticker import PULSE_INSTRUMENTS
 from .board import Board
+from .ticker import PULSE_INSTRUMENTS
 
 PAGE = Path(__file__).parent / "page"
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")

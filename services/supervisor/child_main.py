@@ -13,10 +13,10 @@ from typing import Any
 import structlog
 import uvloop
 
-from ...simulator.support.errors import InputError
 from ...simulator.journal.folder import checkpoint_path
-from ..bus.client import Bus, Scrape
+from ...simulator.support.errors import InputError
 from ..bus.address import Link
+from ..bus.client import Bus, Scrape
 from ..process import set_up_log, until_stopped
 
 FINISHED, REFUSED, STOPPED = 0, 2, 3

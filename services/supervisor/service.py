@@ -10,15 +10,15 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ...simulator.support.errors import InputError
 from ...simulator.journal.folder import has_journal, write_processes
 from ...simulator.settings import Settings
-from ..bus.client import Bus, check_broker, race
-from .child import Child
-from .child_main import FINISHED
+from ...simulator.support.errors import InputError
 from ..bus.address import DEFAULT_PORT, Credentials, Link
+from ..bus.client import Bus, check_broker, race
 from ..bus.messages import DEFAULT_DESK, Heartbeat, decode
 from ..process import on_stop_signal
+from .child import Child
+from .child_main import FINISHED
 
 LOOPBACK = "127.0.0.1"
 BACK_OFF_SECONDS = (0.05, 2.0)

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from . import ledger
-from ..support.kernels import Floats, Records, kernel
-from .observation import Observation, observe
 from ..settings import Settings
 from ..settings.learning import DEFAULT_BUDGET
+from ..support.kernels import Floats, Records, kernel
+from . import ledger
+from .observation import Observation, observe
+from .order import Order
 from .tape import DAY_NS, Tick
 from .terms import Terms
 
@@ -73,21 +74,19 @@ class Account:
     def observe(self, tick: Tick) -> Observation:
         return observe(self.terms, tick, self.position, self.shift, self.budget_left)
 
-    def refusal(self, target: Floats, greedy: Floats) -> str | None:
-        """Name the reason why an order of two flat float64 arrays may not be filled."""
+    def refusal(self, order: Order) -> str | None:
+        """Name the reason why an order may not be filled."""
+        target, greedy = self._targets(order)
         if self.standing.halt_reason:
             return "halted"
         if not len(target) == len(greedy) == len(self.books):
             return "wrong_shape"
         return (None, "not_finite", "position_limit")[_fault(target, greedy)]
 
-    def settle(
-        self, tick: Tick, next_tick: Tick, target: Floats | None, greedy: Floats | None = None
-    ) -> Records:
+    def settle(self, tick: Tick, next_tick: Tick, order: Order | None) -> Records:
         """Fill an order decided on `tick`, or hold for None. Return an OUTCOME per instrument."""
         rules, limits, standing = self.terms.rules, self.limits, self.standing
-        if target is None:
-            target = self.position / rules["max_position"]
+        target, greedy = self._targets(order or Order())
         outcomes = np.empty(len(rules), ledger.OUTCOME)
         standing.spent, pnl, costs, penalty = ledger.settle(
             rules,
@@ -96,7 +95,7 @@ class Account:
             next_tick.fill_quotes,
             self.books,
             target,
-            target if greedy is None else greedy,
+            greedy,
             standing.spent,
             limits.budget,
             standing.halt_reason is not None,
@@ -119,6 +118,12 @@ class Account:
         elif standing.costs - standing.costs_at_resume > limits.max_costs:
             self.halt("max_costs")
         return outcomes
+
+    def _targets(self, order: Order) -> tuple[Floats, Floats]:
+        target = order.target
+        if target is None:
+            target = self.position / self.terms.rules["max_position"]
+        return target, self._targets(order.greedy)[0] if order.greedy else target
 
     def halt(self, reason: str) -> None:
         """Close all positions at the next fill, at the usual costs, and take no more orders."""

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..support.errors import InputError
 from ..support.kernels import Floats, Records, kernel, record
 from .costs import cost_curve, reward_unit
-from ..support.errors import InputError
 from .tape import QUOTE, Tick
 from .terms import Terms
 
@@ -33,6 +33,11 @@ class Observation:
     @property
     def position(self) -> Floats:
         return self.quotes["position"]
+
+    @property
+    def rules(self) -> Records:
+        """The terms as the kernels take them, with the largest position of this moment."""
+        return self.terms.rules
 
     @property
     def mid(self) -> Floats:

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..support.kernels import Records, record
 from ..settings import Section
+from ..support.kernels import Records, record
 from ..support.text import counted, money
 
 RULE = record(

@@ -3,8 +3,9 @@
 from collections import Counter
 from typing import Any
 
+from ..support.kernels import Records
 from .account import Account, Limits
-from ..support.kernels import Floats, Records
+from .order import Order
 from .tape import Tick
 from .terms import Terms
 
@@ -20,7 +21,7 @@ class Venue:
         self.tick = tick
         self.accounts: dict[str, Account] = {}
         self.refusals: dict[str, Counter[str]] = {}
-        self.orders: dict[str, tuple[Floats, Floats]] = {}
+        self.orders: dict[str, Order] = {}
         self.halted = False
 
     def open(self, name: str) -> Account:
@@ -31,15 +32,15 @@ class Venue:
                 self.accounts[name].halt(OPERATOR)
         return self.accounts[name]
 
-    def accept(self, name: str, target: Floats | None, greedy: Floats) -> str | None:
+    def accept(self, name: str, order: Order | None) -> str | None:
         """Take an order for the current tick, or count and return why not.
 
-        No target stands for an agent whose code raised.
+        No order stands for an agent whose code raised.
         """
-        if target is None:
+        if order is None:
             reason = "raised"
-        elif not (reason := self.accounts[name].refusal(target, greedy)):
-            self.orders[name] = (target, greedy)
+        elif not (reason := self.accounts[name].refusal(order)):
+            self.orders[name] = order
             return None
         self.refuse(name, reason)
         return reason
@@ -61,7 +62,7 @@ class Venue:
     def settle(self, next_tick: Tick) -> dict[str, Records]:
         """Close the current tick's orders. An account without one holds its positions."""
         outcomes = {
-            name: account.settle(self.tick, next_tick, *self.orders.pop(name, (None, None)))
+            name: account.settle(self.tick, next_tick, self.orders.pop(name, None))
             for name, account in self.accounts.items()
         }
         self.tick = next_tick

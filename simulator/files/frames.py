@@ -7,8 +7,8 @@ from itertools import chain
 
 import polars as pl
 
-from ..support.errors import InputError
 from ..settings.files import FileSettings
+from ..support.errors import InputError
 from .plan import Plan, plan_columns
 from .sniff import SAMPLE_LINES, one_line_a_row, plan_text
 from .sources import Allowance, Source

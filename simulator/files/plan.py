@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from ..support.errors import InputError
 from ..settings.files import FileSettings
+from ..support.errors import InputError
 from . import columns as known
 from .columns import PRICES, ROLES, SIZES, Layout, Roles, Sample, filled, has_price, mostly
 from .history import option

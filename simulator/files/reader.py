@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..support.errors import InputError
 from ..settings.files import FileSettings
+from ..support.errors import InputError
 from .clean import clean
 from .history import History, describe_counts, option
 from .pieces import Piece, follow_on, join, pieces_of, select

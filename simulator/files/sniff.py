@@ -3,8 +3,8 @@
 import csv
 import re
 
-from ..support.errors import InputError
 from ..settings.files import FileSettings
+from ..support.errors import InputError
 from . import columns as known
 from .columns import filled
 from .numbers import number

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from ..support.errors import InputError
 from ..settings.files import FileSettings
+from ..support.errors import InputError
 from ..support.text import counted
 from . import times
 from .columns import SIZES

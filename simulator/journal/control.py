@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ..support.errors import InputError
-from .folder import WRITER_LOCK, RunInUseError, has_journal, hold, is_running, read_processes
 from .database import Journal
+from .folder import WRITER_LOCK, RunInUseError, has_journal, hold, is_running, read_processes
 from .playback import recover
 from .recorder import Recorder
 

@@ -9,11 +9,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from ..support.durable import replace_file
-from ..support.errors import InputError
-from ..settings import Settings, validate
 from ..core.tape import Tick
 from ..core.terms import Terms
+from ..settings import Settings, validate
+from ..support.durable import replace_file
+from ..support.errors import InputError
 from .folder import JOURNAL_FILE
 from .packing import pack_tick, unpack_tick
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..support.kernels import Records
 from ..core.observation import Observation
 from ..core.terms import Terms
+from ..support.kernels import Records
 from .database import Journal
 from .playback import Playback
 

@@ -4,7 +4,7 @@ import struct
 
 import numpy as np
 
-from ..support.kernels import Floats
+from ..core.order import Order
 from ..core.tape import FILL_QUOTE, QUOTE, Tick
 from ..core.terms import Terms
 from ..core.venue import Venue
@@ -13,7 +13,7 @@ TIME = struct.Struct("<q")
 # Per account: how many arrays of its order follow, then its P&L and exploration spent so far.
 ENTRY = struct.Struct("<Bdd")
 
-Entry = tuple[tuple[Floats, Floats] | None, float, float]
+Entry = tuple[Order | None, float, float]
 
 
 def pack_tick(tick: Tick) -> bytes:
@@ -39,12 +39,14 @@ def unpack_tick(terms: Terms, number: int, data: bytes) -> Tick:
     )
 
 
-def pack_entries(venue: Venue, orders: dict[str, tuple[Floats, Floats]]) -> bytes:
+def pack_entries(venue: Venue, orders: dict[str, Order]) -> bytes:
     """Pack the orders that were just settled, and where they left each account."""
     parts: list[bytes] = []
     for name, account in venue.accounts.items():
         # An order that does not explore has its target once.
-        arrays = dict.fromkeys(array.tobytes() for array in orders.get(name, ()))
+        order = orders.get(name)
+        both = (one.target for one in (order, order and order.greedy) if one)
+        arrays = dict.fromkeys(array.tobytes() for array in both if array is not None)
         parts += ENTRY.pack(len(arrays), account.standing.pnl, account.standing.spent), *arrays
     return b"".join(parts)
 
@@ -54,6 +56,7 @@ def unpack_entries(terms: Terms, data: bytes) -> list[Entry]:
     while place < len(data):
         arrays, pnl, spent = ENTRY.unpack_from(data, place)
         values = np.frombuffer(data, np.float64, arrays * count, place + ENTRY.size).copy()
-        entries.append(((values[:count], values[-count:]) if arrays else None, pnl, spent))
+        order = Order(values[:count], greedy=Order(values[-count:]))
+        entries.append((order if arrays else None, pnl, spent))
         place += ENTRY.size + values.nbytes
     return entries

@@ -5,8 +5,8 @@ from collections import Counter, deque
 from collections.abc import Iterator
 
 from ..core.account import Limits
-from ..support.kernels import Records
 from ..core.venue import Venue
+from ..support.kernels import Records
 from .database import Journal
 from .packing import Entry, unpack_entries
 

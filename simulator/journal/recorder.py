@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from ..core.account import Account
-from ..support.kernels import Records
-from ..support.errors import InputError
 from ..core.ledger import OUTCOME
-from ..settings import Settings
 from ..core.tape import Tick
 from ..core.terms import Terms
 from ..core.venue import Venue
+from ..settings import Settings
+from ..support.errors import InputError
+from ..support.kernels import Records
 from .database import FILL_FIELDS, Journal, checksum
 from .packing import pack_entries, pack_tick
 from .playback import recover

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..support.errors import InputError
 from ..markets.paths import absolute, with_paths
 from ..settings import Settings, by_dotted_key, load_settings
-from .folder import JOURNAL_FILE, checkpoint_path, has_journal
+from ..support.errors import InputError
 from .database import Journal
+from .folder import JOURNAL_FILE, checkpoint_path, has_journal
 
 # These are no terms of trade.
 FREE = ("ticks", "desk", "journal", "evaluation")

@@ -3,10 +3,10 @@
 import os
 from typing import TYPE_CHECKING
 
+from ..journal.folder import JOURNAL_FILE
 from ..support.errors import InputError
 from ..support.lazy import import_named
 from ..support.plugins import is_class_reference, load_class
-from ..journal.folder import JOURNAL_FILE
 
 if TYPE_CHECKING:
     from .base import Market

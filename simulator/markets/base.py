@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..support.kernels import Floats, Records
 from ..core.observation import Observation
-from ..settings import Section, Settings
 from ..core.tape import FILL_QUOTE, Tape
 from ..core.terms import Terms
+from ..settings import Section, Settings
+from ..support.kernels import Floats, Records
 
 DEFAULT_INSTRUMENTS = 8
 POSITION_VALUE = 10_000.0

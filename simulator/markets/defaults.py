@@ -4,10 +4,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..support.errors import InputError
-from ..settings import Settings
 from ..core.tape import Tape
 from ..core.terms import Terms
+from ..settings import Settings
+from ..support.errors import InputError
 from .base import POSITION_VALUE, Market
 
 Value = TypeVar("Value")

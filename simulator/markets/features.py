@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ..support.kernels import Floats, Records, kernel
 from ..core.tape import QUOTE
+from ..support.kernels import Floats, Records, kernel
 
 FEATURES = ("return_1", "return_5", "return_20", "return_100", "volatility", "spread", "imbalance")
 HORIZONS = (5.0, 20.0, 100.0)

@@ -7,14 +7,14 @@ from typing import Literal
 
 import numpy as np
 
+from ..core.tape import Tape, Tick
+from ..settings import Settings, validate
 from ..support.errors import InputError
+from ..support.plugins import describe_failure, is_class_reference
+from ..support.randomness import random_stream
 from . import find_market
 from .base import Market, Optimum
 from .defaults import agree_terms
-from ..support.plugins import describe_failure, is_class_reference
-from ..settings import Settings, validate
-from ..support.randomness import random_stream
-from ..core.tape import Tape, Tick
 
 Stream = Literal["desk", "rehearsal", "training", "evaluation", "confirmation"]
 

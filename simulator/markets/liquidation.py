@@ -9,13 +9,13 @@ from dataclasses import replace
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from ..support.kernels import Floats, Records
-from ..support.errors import InputError
 from ..core.observation import Observation
-from ..settings import Section, validate
-from ..settings.trading import LARGEST
 from ..core.tape import Tape, make_quotes
 from ..core.terms import Terms
+from ..settings import Section, validate
+from ..settings.trading import LARGEST
+from ..support.errors import InputError
+from ..support.kernels import Floats, Records
 from . import find_market
 from .base import Conventions, Market, Optimum
 

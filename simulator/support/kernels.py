@@ -1,43 +1,94 @@
-"""How per-tick kernels are compiled, and the array types that they share."""
+"""How per-tick kernels are compiled and cached, and the array types that they share."""
 
+import hashlib
 import logging
+import os
+import sys
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from types import ModuleType
+from typing import Any, Self, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import config, event
+from numba.core.caching import InTreeCacheLocator
 from numpy.typing import NDArray
 
 Floats = NDArray[Any]
 Records = NDArray[Any]
-# The files whose kernels and constants are compiled into those of other files.
-SHARED_KERNELS = ("costs.py", "ledger.py", "observation.py")
 Function = TypeVar("Function", bound=Callable[..., Any])
+PACKAGE = __name__.partition(".")[0]
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use and cache on disk."""
-    _drop_stale_cache(Path(function.__code__.co_filename))
-    return cast(Function, numba.njit(cache=True, error_model="numpy", forceinline=True)(function))
+    """Compile on first use, and cache on disk where there is a place to write."""
+    compiled = numba.njit(error_model="numpy", forceinline=True)(function)
+    if _cache_folder():
+        # Only for this call, so that a user's own numba code is cached as they have set it.
+        settings = vars(config)
+        theirs = settings["CACHE_LOCATOR_CLASSES"]
+        settings["CACHE_LOCATOR_CLASSES"] = f"{__name__}.CacheLocator"
+        try:
+            cast(Any, compiled).enable_caching()
+        finally:
+            settings["CACHE_LOCATOR_CLASSES"] = theirs
+    return cast(Function, compiled)
+
+
+class CacheLocator(InTreeCacheLocator):
+    """numba watches only a kernel's own file, so it would go on charging yesterday's costs.
+
+    Here the folder is named after all the code that is compiled into the kernel.
+    """
+
+    module: str
+
+    @classmethod
+    def from_function(cls, py_func: Any, py_file: str) -> Self:
+        locator = cls(py_func, py_file)
+        locator.module = py_func.__module__
+        return locator
+
+    def get_cache_path(self) -> str:
+        return os.path.join(_cache_folder(), _fingerprint(self.module))
+
+    def get_source_stamp(self) -> Any:
+        return _fingerprint(self.module)
 
 
 @cache
-def _drop_stale_cache(source: Path) -> None:
-    """numba watches only a kernel's own file, so it would go on charging yesterday's costs."""
-    for index in source.with_name("__pycache__").glob(f"{source.stem}.*.nbi"):
-        # Another process may be doing the same.
+def _fingerprint(name: str) -> str:
+    """Hash a module's source, the constants that it imports, and the modules of its kernels."""
+    module = sys.modules[name]
+    digest = hashlib.sha256(Path(module.__file__ or "").read_bytes())
+    for key, value in vars(module).items():
+        function = getattr(value, "py_func", None)
+        source = (
+            value.__name__ if isinstance(value, ModuleType) else function and function.__module__
+        )
+        if source and source != name and source.startswith(f"{PACKAGE}."):
+            digest.update(_fingerprint(source).encode())
+        elif key.isupper() and isinstance(value, int | float | tuple | np.dtype):
+            digest.update(repr(value).encode())
+    return digest.hexdigest()[:16]
+
+
+@cache
+def _cache_folder() -> str:
+    """Return the first place that can be written to, or nothing on a read-only machine."""
+    personal = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    beside = str(Path(__file__).with_name("__pycache__"))
+    for place in filter(None, (os.environ.get("NUMBA_CACHE_DIR"), beside, personal)):
+        folder = os.path.abspath(os.path.join(place, "tickdesk-kernels"))
         with suppress(OSError):
-            if index.stat().st_mtime < _shared_kernels_changed():
-                index.unlink()
-
-
-@cache
-def _shared_kernels_changed() -> float:
-    return max(Path(__file__).with_name(name).stat().st_mtime for name in SHARED_KERNELS)
+            os.makedirs(folder, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            return folder
+    return ""
 
 
 def record(*fields: str) -> np.dtype[Any]:
@@ -50,7 +101,7 @@ class _Announcer(event.Listener):
     said = False
 
     def on_start(self, event: Any) -> None:
-        ours = event.data["dispatcher"].py_func.__module__.startswith("tickdesk.")
+        ours = event.data["dispatcher"].py_func.__module__.startswith(f"{PACKAGE}.")
         if ours and not self.said:
             self.said = True
             logging.getLogger("tickdesk").info("Compiling kernels for their first use.")
@@ -63,4 +114,5 @@ event.register("numba:compile", _Announcer())
 
 
 def is_cached(function: Any) -> bool:
-    return any(Path(function.stats.cache_path).glob(f"*.{function.__name__}-*.nbi"))
+    folder = function.stats.cache_path
+    return bool(folder) and any(Path(folder).glob(f"*.{function.__name__}-*.nbi"))

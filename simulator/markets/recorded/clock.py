@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...support.kernels import Floats, kernel
-from ...support.errors import InputError
-from ...files import Instrument
 from ...core.tape import DAY_NS
+from ...files import Instrument
+from ...support.errors import InputError
+from ...support.kernels import Floats, kernel
 
 NEVER = np.iinfo(np.int64).max
 HOUR_NS = 3600 * 10**9

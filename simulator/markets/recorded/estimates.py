@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ...support.kernels import Floats, kernel
 from ...files import Instrument
+from ...support.kernels import Floats, kernel
 from ..base import POSITION_VALUE
 
 LEAST_HALF_SPREAD = 0.5e-4

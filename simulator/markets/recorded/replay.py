@@ -7,16 +7,16 @@ from functools import lru_cache
 
 import numpy as np
 
-from ...support.kernels import Floats
-from ...support.errors import InputError
-from ..features import FEATURES, FeatureEstimator
+from ...core.tape import FILL_QUOTE, Tape
+from ...core.terms import COST_FEATURES
 from ...files import Instrument, read_history
 from ...files.history import iso_time
 from ...files.sources import find_sources
 from ...settings.files import FileSettings
-from ...core.tape import FILL_QUOTE, Tape
-from ...core.terms import COST_FEATURES
+from ...support.errors import InputError
+from ...support.kernels import Floats
 from ..base import POSITION_VALUE, Conventions, Market
+from ..features import FEATURES, FeatureEstimator
 from ..paths import split_paths
 from .clock import NEVER, Series, decision_times, parse_interval
 from .estimates import estimate_half_spreads, position_value, running_volume

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from ...journal.database import Journal
 from ...core.tape import Tape, stack
+from ...journal.database import Journal
 from ..base import Conventions, Market
 
 

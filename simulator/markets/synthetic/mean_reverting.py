@@ -5,11 +5,11 @@ import math
 import numpy as np
 from pydantic import Field
 
-from ...support.kernels import Floats, Records
 from ...core.observation import Observation
-from ...settings import Section
 from ...core.tape import Tape, make_quotes
 from ...core.terms import Terms
+from ...settings import Section
+from ...support.kernels import Floats, Records
 from ..base import Conventions, Market, Optimum
 from .processes import autoregress, autoregressive_grid, nearest, persistence
 from .solver import is_solvable, nearest_position, solve_menu

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ...support.kernels import Floats, Records, kernel
 from ...core.costs import quoted_cost, risk_penalty
 from ...core.ledger import reachable
 from ...core.terms import Terms
+from ...support.kernels import Floats, Records, kernel
 
 TOLERANCE = 1e-7
 MOST_SWEEPS = 20_000

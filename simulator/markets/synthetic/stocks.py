@@ -6,11 +6,11 @@ from statistics import NormalDist
 import numpy as np
 from pydantic import Field
 
-from ...support.kernels import Floats, Records, kernel, record
-from ..features import FEATURES, FeatureEstimator
-from ...settings import Section
 from ...core.tape import Tape
+from ...settings import Section
+from ...support.kernels import Floats, Records, kernel, record
 from ..base import POSITION_VALUE, Market
+from ..features import FEATURES, FeatureEstimator
 
 STATE = record("anchor", "fair", "stress", "pressure", "trend", "trending", "tightness", "volume")
 TICK_SIZE = 0.01

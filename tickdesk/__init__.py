@@ -1,0 +1,1 @@
+"""A simulated trading desk for reinforcement-learning agents."""
