@@ -25,6 +25,15 @@ def absent(reason):
 
 
 @pytest.fixture(scope="session")
+def shared():
+    """The folder of outside data: `cases`, `market-data`, `order-flow` and `feeds`."""
+    folder = Path(os.environ.get("TICKDESK_DATA", ROOT.parent / "shared"))
+    if not (folder / "order-flow").exists():
+        absent("no outside data: set TICKDESK_DATA to the folder that holds order-flow and feeds")
+    return folder
+
+
+@pytest.fixture(scope="session")
 def market_data():
     folder = Path(os.environ.get("TICKDESK_MARKET_DATA", ROOT.parent / "shared" / "market-data"))
     if not (folder / "manifest.json").exists():
