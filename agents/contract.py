@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any, Self
 
 import numpy as np
@@ -133,6 +134,8 @@ class Agent(ABC):
     rehearsal_markets: int | None = None
     # Whether it promises the same orders for the same seed.
     repeatable = True
+    # The end of what it was fitted to elsewhere. Only later ticks are scored.
+    trained_until: str | date | None = None
 
     @classmethod
     def create(cls, terms: Terms, settings: Settings, rng: np.random.Generator) -> Self:
@@ -162,6 +165,10 @@ class Agent(ABC):
     def metrics(self) -> dict[str, float]:
         """Return any of: loss, policy_loss, td_error, entropy, epsilon, value, kl, updates."""
         return {}
+
+    def findings(self) -> dict[str, Any] | None:
+        """Say in plain data what it has found in the market's past, if it has looked."""
+        return None
 
     def predict(self, rows: ArrayLike) -> Floats:
         """Return greedy targets [n] for an environment's observations [n, features]."""

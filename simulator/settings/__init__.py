@@ -12,7 +12,7 @@ from .desk import DeskSettings, JournalSettings
 from .evaluation import EvaluationSettings
 from .learning import ExplorationSettings, LearningSettings, RehearsalSettings
 from .section import Section, validate
-from .trading import CostSettings, MarketSettings, RiskSettings
+from .trading import CostSettings, MarketSettings, MatchingSettings, RiskSettings
 
 __all__ = ["Section", "Settings", "by_dotted_key", "load_settings", "read_choices", "validate"]
 
@@ -26,6 +26,7 @@ class Settings(Section):
     market: MarketSettings = Field(default_factory=MarketSettings.model_construct)
     costs: CostSettings = Field(default_factory=CostSettings.model_construct)
     risk: RiskSettings = Field(default_factory=RiskSettings.model_construct)
+    matching: MatchingSettings = Field(default_factory=MatchingSettings.model_construct)
     exploration: ExplorationSettings = Field(default_factory=ExplorationSettings.model_construct)
     rehearsal: RehearsalSettings = Field(default_factory=RehearsalSettings.model_construct)
     learning: LearningSettings = Field(default_factory=LearningSettings.model_construct)

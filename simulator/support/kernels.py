@@ -16,6 +16,7 @@ import numba
 import numpy as np
 from numba.core import config, event
 from numba.core.caching import InTreeCacheLocator
+from numba.extending import is_jitted
 from numpy.typing import NDArray
 
 Floats = NDArray[Any]
@@ -29,7 +30,7 @@ def kernel(function: Function) -> Function:
     compiled = numba.njit(error_model="numpy", forceinline=True)(function)
     if _cache_folder():
         # Only for this call, so that a user's own numba code is cached as they have set it.
-        settings = vars(config)
+        settings: Any = vars(config)
         theirs = settings["CACHE_LOCATOR_CLASSES"]
         settings["CACHE_LOCATOR_CLASSES"] = f"{__name__}.CacheLocator"
         try:
@@ -66,10 +67,8 @@ def _fingerprint(name: str) -> str:
     module = sys.modules[name]
     digest = hashlib.sha256(Path(module.__file__ or "").read_bytes())
     for key, value in vars(module).items():
-        function = getattr(value, "py_func", None)
-        source = (
-            value.__name__ if isinstance(value, ModuleType) else function and function.__module__
-        )
+        source = value.py_func.__module__ if is_jitted(value) else None
+        source = value.__name__ if isinstance(value, ModuleType) else source
         if source and source != name and source.startswith(f"{PACKAGE}."):
             digest.update(_fingerprint(source).encode())
         elif key.isupper() and isinstance(value, int | float | tuple | np.dtype):
