@@ -1,18 +1,16 @@
 """Every Prometheus metric of the desk. To add one, add a row to a table here.
 
 A tick only bumps plain counters. All else is worked out when somebody asks: Prometheus at a
-scrape, or the live page through `pulse`.
+scrape, or the live page through `figures`.
 """
 
 import math
-from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import accumulate
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from prometheus_client import CollectorRegistry, ProcessCollector, start_http_server
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+import prometheus_client as prometheus
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.metrics_core import Metric
 
 from ..simulator.support.errors import InputError
@@ -71,11 +69,7 @@ REFUSED = Figure("refused", "tickdesk_orders_refused_total", "Orders refused, by
 LATENCY = Figure("latency", "tickdesk_order_latency_seconds", "From a tick to an order for it")
 LATENCY_BOUNDS = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 1.0, 5.0)
 
-
-class Latencies:
-    def __init__(self) -> None:
-        self.counts = [0] * (len(LATENCY_BOUNDS) + 1)
-        self.seconds = 0.0
+prometheus.disable_created_metrics()
 
 
 class Metrics:
@@ -86,16 +80,18 @@ class Metrics:
         self.ticks = self.gaps = self.reconnects = self.errors = 0
         self.venue: Venue | None = None
         self._learner: dict[str, float] = {}
-        self._latencies: dict[str, Latencies] = {}
         self._ticker = Ticker()
-        self.registry = CollectorRegistry()
+        self.registry = prometheus.CollectorRegistry()
         self.registry.register(self)
-        ProcessCollector(namespace="tickdesk", registry=self.registry)
+        prometheus.ProcessCollector(namespace="tickdesk", registry=self.registry)
+        self._latency = prometheus.Histogram(
+            LATENCY.name, LATENCY.help, ["agent"], buckets=LATENCY_BOUNDS, registry=self.registry
+        )
 
     def serve(self, host: str = "127.0.0.1", port: int = 0) -> int:
         """Answer scrapes from a thread, which outlasts a long rehearsal. Return the port."""
         try:
-            server, _ = start_http_server(port, host, self.registry)
+            server, _ = prometheus.start_http_server(port, host, self.registry)
         except OSError as error:
             raise InputError(
                 f"Cannot serve metrics at {host}:{port}: {error.strerror}. Choose another address."
@@ -104,11 +100,7 @@ class Metrics:
 
     def note_order(self, account: str, seconds: float) -> None:
         """Execution has an open account's order, that long after its tick was sent."""
-        if account not in self._latencies:
-            self._latencies[account] = Latencies()
-        latencies = self._latencies[account]
-        latencies.counts[bisect_left(LATENCY_BOUNDS, seconds)] += 1
-        latencies.seconds += seconds
+        self._latency.labels(account).observe(seconds)
 
     def note_settled(self, tick: "Tick", outcomes: Mapping[str, "Records"]) -> None:
         """Execution has settled up to this tick, with these outcomes."""
@@ -124,13 +116,13 @@ class Metrics:
                     learner[figure.key] = value
         self._learner = learner
 
-    def pulse(self) -> dict[str, Any]:
+    def figures(self) -> dict[str, Any]:
         """Return this process's part of the live page, as JSON for its heartbeat."""
-        pulse: dict[str, Any] = {"counts": self._counts(), "learner": self._learner}
+        figures: dict[str, Any] = {"counts": self._counts(), "learner": self._learner}
         if self.venue is None:
-            return pulse
+            return figures
         terms = self.venue.terms
-        pulse["desk"] = {
+        figures["desk"] = {
             "market": terms.market,
             "instruments": terms.instruments[:PULSE_INSTRUMENTS],
             "instrument_count": len(terms.instruments),
@@ -138,12 +130,12 @@ class Metrics:
             "tick": self.venue.tick.number,
             "time_ms": self.venue.tick.time_ns // 10**6,
             "accounts": self._accounts(),
-            "latencies": {
-                name: [sum(seen.counts), seen.seconds] for name, seen in self._latencies.items()
-            },
+            "latencies": self._latencies(),
             **self._ticker.take(),
         }
-        return pulse
+        return figures
+
+    pulse = figures
 
     def collect(self) -> Iterator[Metric]:
         yield from _families(SERVICE, [], {(): self._counts()})
@@ -157,13 +149,14 @@ class Metrics:
             for reason, count in ({"late": 0} | account["refused"]).items()
         }
         yield from _families((REFUSED,), ["agent", "reason"], refusals)
-        if self._latencies:
-            family = HistogramMetricFamily(LATENCY.name, LATENCY.help, labels=["agent"])
-            bounds = [*map(str, LATENCY_BOUNDS), "+Inf"]
-            for name, seen in list(self._latencies.items()):
-                buckets = list(zip(bounds, accumulate(seen.counts), strict=True))
-                family.add_metric([name], buckets, seen.seconds)
-            yield family
+
+    def _latencies(self) -> dict[str, list[float]]:
+        """Return each account's orders so far, and the seconds that they took in all."""
+        totals: dict[str, list[float]] = {}
+        for sample in next(iter(self._latency.collect())).samples:
+            if not sample.name.endswith("_bucket"):
+                totals.setdefault(sample.labels["agent"], []).append(sample.value)
+        return totals
 
     def _counts(self) -> dict[str, int]:
         return {figure.key: getattr(self, figure.key) for figure in SERVICE}

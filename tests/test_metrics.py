@@ -10,7 +10,7 @@ from toys import exploring
 
 from tickdesk.services import metrics as definitions
 from tickdesk.services.metrics import Metrics
-from tickdesk.services.monitor.pulse import Pulse
+from tickdesk.services.monitor.figures import Figures
 from tickdesk.simulator import InputError
 from tickdesk.simulator.core.account import Limits
 from tickdesk.simulator.core.venue import Venue
@@ -84,13 +84,13 @@ def test_series_grow_with_neither_ticks_nor_instruments():
 def test_a_pulse_is_small_however_large_and_fast_the_desk():
     execution = Execution(500)
     metrics = execution.run(500).metrics
-    metrics.pulse()
+    metrics.figures()
     execution.run(500)
-    text = json.dumps(metrics.pulse())
+    text = json.dumps(metrics.figures())
     assert len(text) < 10_000
-    desk = Pulse.model_validate_json(text).desk
+    desk = Figures.model_validate_json(text).desk
     assert [tick for tick, _ in desk.prices] == list(range(550, 1_001, 50))
-    assert metrics.pulse()["desk"]["fills"] == []
+    assert metrics.figures()["desk"]["fills"] == []
 
 
 def test_an_agent_cannot_add_series_or_break_a_scrape():
@@ -100,7 +100,7 @@ def test_an_agent_cannot_add_series_or_break_a_scrape():
     learner = {key: value for key, value in samples(metrics).items() if "learner" in key[0]}
     assert learner == {("tickdesk_learner_loss", "mine"): 0.5}
     metrics.note_learning(None)
-    assert metrics.pulse()["learner"] == {}
+    assert metrics.figures()["learner"] == {}
 
 
 def test_a_busy_port_is_named():

@@ -15,13 +15,13 @@ from test_metrics import Execution
 from tickdesk.services.bus.messages import Heartbeat
 from tickdesk.services.monitor import web
 from tickdesk.services.monitor.board import MOST_SERVICES, Board
-from tickdesk.services.monitor.history import MOST_POINTS, History
+from tickdesk.services.monitor.curves import MOST_POINTS, Curves
 from tickdesk.services.monitor.web import serving
 from tickdesk.simulator import InputError
 
 
 def beat(execution):
-    return Heartbeat(pulse=execution.metrics.pulse())
+    return Heartbeat(pulse=execution.metrics.figures())
 
 
 def states(board, now):
@@ -30,7 +30,7 @@ def states(board, now):
 
 @pytest.mark.parametrize("samples", [1, MOST_POINTS, MOST_POINTS + 1, 3_333, 40_000])
 def test_history_spans_the_run_evenly_in_bounded_memory(samples):
-    history = History()
+    history = Curves()
     for tick in range(samples):
         history.add(tick, {("pnl", "early"): -1.0})
         late = {("pnl", "late"): 1.0} if tick >= samples // 2 else {}
@@ -68,7 +68,7 @@ def test_another_run_starts_a_new_history():
     board = Board()
     board.hear("execution", beat(Execution().run(50)), 0)
     board.hear("execution", beat(Execution().run(2)), 1)
-    assert board.history.ticks == [2]
+    assert board.curves.ticks == [2]
 
 
 def test_the_dead_stay_targets_and_agents_that_left_do_not():

@@ -8,8 +8,8 @@ from typing import Any
 from ...simulator.support.names import NAME_PATTERN, SERVICE_NAMES
 from ..bus.messages import Heartbeat
 from ..metrics import LEARNER
-from .history import History
-from .pulse import Counts, DeskFigures, Pulse
+from .curves import Curves
+from .figures import Counts, DeskFigures, Figures
 
 SILENT_SECONDS = 4.0
 RATE_BEATS = 6
@@ -49,7 +49,7 @@ class Board:
 
     def __init__(self) -> None:
         self.services: dict[str, Service] = {}
-        self.history = History()
+        self.curves = Curves()
         self.desk: DeskFigures | None = None
         self._latencies: deque[dict[str, tuple[int, float]]] = deque(maxlen=RATE_BEATS)
         self._prices: deque[tuple[int, list[float]]] = deque(maxlen=RECENT_PRICES)
@@ -57,7 +57,7 @@ class Board:
 
     def hear(self, name: str, heartbeat: Heartbeat, now: float) -> None:
         """Raise ValueError, and change nothing, if the heartbeat is malformed."""
-        figures, address = Pulse.model_validate(heartbeat.pulse or {}), heartbeat.metrics
+        figures, address = Figures.model_validate(heartbeat.pulse or {}), heartbeat.metrics
         if not re.fullmatch(NAME_PATTERN, name) or (address and not ADDRESS.fullmatch(address)):
             raise ValueError("a heartbeat needs a plain name, and an address as HOST:PORT")
         if name not in self.services and len(self.services) >= MOST_SERVICES:
@@ -101,7 +101,7 @@ class Board:
                 {"name": name, "latency": self._latency(name)} | account.model_dump()
                 for name, account in self.desk.accounts.items()
             ],
-            "history": self.history.view(),
+            "history": self.curves.view(),
             "prices": prices,
             "fills": [fill for fill in self._fills.get(instrument, ()) if fill[0] >= since],
         }
@@ -109,7 +109,7 @@ class Board:
     def _take(self, desk: DeskFigures) -> None:
         if self.desk and desk.tick < self.desk.tick:
             # Another run has begun on this broker.
-            self.history, self._fills = History(), {}
+            self.curves, self._fills = Curves(), {}
             self._prices.clear()
         self.desk = desk
         self._latencies.append(desk.latencies)
@@ -122,7 +122,7 @@ class Board:
             values["pnl", name], values["budget_left", name] = account.pnl, account.budget_left
             if name in self.services:
                 values |= {(key, name): v for key, v in self.services[name].learner.items()}
-        self.history.add(desk.tick, values)
+        self.curves.add(desk.tick, values)
 
     def _latency(self, name: str) -> float | None:
         """Return the mean time from tick to order over the last few beats."""

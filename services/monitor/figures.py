@@ -1,4 +1,4 @@
-"""What the monitor accepts of `Metrics.pulse`. An agent's pulse may come from anybody's code."""
+"""What the monitor accepts of `Metrics.figures`. An agent's may come from anybody's code."""
 
 from typing import Annotated
 
@@ -54,7 +54,7 @@ class DeskFigures(Part):
     fills: list[tuple[int, str, int, float, float]]
 
 
-class Pulse(Part):
+class Figures(Part):
     counts: Counts = Counts()
     learner: dict[str, float] = {}
     desk: DeskFigures | None = None

@@ -6,7 +6,7 @@ from typing import Any
 MOST_POINTS = 400
 
 
-class History:
+class Curves:
     """When full it drops every other point, and from then on keeps half as many.
 
     The newest sample is always the last point, until a later one takes its place.
