@@ -5,6 +5,7 @@ import base64
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from ..simulator.core.tape import Tick
@@ -21,8 +22,13 @@ LONGEST_BREAK_SECONDS = 5.0
 class MarketService:
     """`check` may refuse the settings that execution sends."""
 
-    def __init__(self, bus: Bus, check: Callable[[Settings], object] = lambda _: None) -> None:
-        self._bus, self._check = bus, check
+    def __init__(
+        self,
+        bus: Bus,
+        check: Callable[[Settings], object] = lambda _: None,
+        run: Path | None = None,
+    ) -> None:
+        self._bus, self._check, self._run = bus, check, run
         self._asked_settings: dict[str, Any] | None = None
         self._feed: Feed | None = None
         self._ticks: Iterator[Tick] = iter(())

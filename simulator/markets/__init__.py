@@ -1,6 +1,7 @@
 """Finds a market by name, data file, run folder or `file.py:Class`. To add one, add its line."""
 
 import os
+import re
 from typing import TYPE_CHECKING
 
 from ..journal.folder import JOURNAL_FILE
@@ -9,6 +10,7 @@ from ..support.lazy import import_named
 from ..support.plugins import is_class_reference, load_class
 
 if TYPE_CHECKING:
+    from ..settings.trading import MarketSettings
     from .base import Market
 
 # Modules are named, not imported, so that a process loads only the market that it uses.
@@ -26,6 +28,11 @@ MARKETS = {
 def find_market(name: str) -> type["Market"]:
     if name in MARKETS:
         place = MARKETS[name]
+    elif is_exchange(name):
+        raise InputError(
+            f"{name} is a live market, which only `tickdesk up` can trade. Save some of it with "
+            f"`tickdesk record {name} DIR`, and give DIR as the market."
+        )
     elif is_class_reference(name):
         return load_class(name, import_named(".base:Market", __package__))
     elif os.path.exists(os.path.join(name, JOURNAL_FILE)):
@@ -42,4 +49,16 @@ def find_market(name: str) -> type["Market"]:
 
 def is_path(name: str) -> bool:
     """Whether a market's name is meant as a file, a folder or a pattern."""
-    return name not in MARKETS and (os.path.exists(name) or any(mark in name for mark in "./*"))
+    if name in MARKETS or is_exchange(name):
+        return False
+    return os.path.exists(name) or any(mark in name for mark in "./*")
+
+
+def is_exchange(name: str) -> bool:
+    """Whether a market's name has the form EXCHANGE:SYMBOLS."""
+    return bool(re.match(r"[A-Za-z]{2,}:(?!//)", name)) and not os.path.exists(name)
+
+
+def is_growing(market: "MarketSettings") -> bool:
+    """Whether its ticks are still to come. Only the desk's market service can open it then."""
+    return is_exchange(market.name) or bool(market.parameters.get("follow"))
