@@ -4,9 +4,11 @@ import fcntl
 import json
 import os
 import shlex
+import sys
 import time
+import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -23,6 +25,37 @@ PROCESSES_FILE = "processes.json"
 
 class RunInUseError(InputError):
     pass
+
+
+class RunFolder:
+    """A run's folder, held open so that it is still found after somebody has renamed it.
+
+    It is given by its path, or by the descriptor that a parent process has passed on.
+    """
+
+    def __init__(self, run: Path, descriptor: int | None = None) -> None:
+        self._path = run
+        self.descriptor = os.open(run, os.O_RDONLY) if descriptor is None else descriptor
+        weakref.finalize(self, os.close, self.descriptor)
+
+    @property
+    def path(self) -> Path:
+        """Where the folder is now. Raise InputError if it is gone."""
+        if not self._is_at(self._path):
+            moved = _path_of(self.descriptor)
+            if moved is None or not self._is_at(moved):
+                raise InputError(
+                    f"{self._path} was deleted, or moved to another disk, while it was traded on. "
+                    "The run has stopped. If you have a copy of the folder, name it with --run."
+                )
+            self._path = moved
+        return self._path
+
+    def _is_at(self, path: Path) -> bool:
+        try:
+            return os.path.samestat(os.fstat(self.descriptor), os.stat(path))
+        except OSError:
+            return False
 
 
 def fresh_run() -> Path:
@@ -128,6 +161,14 @@ def read_processes(run: Path) -> dict[str, Any]:
 
 def running_supervisor(run: Path) -> int | None:
     return read_processes(run)["services"].get("supervisor", {}).get("pid")
+
+
+def _path_of(descriptor: int) -> Path | None:
+    with suppress(OSError):
+        if sys.platform == "darwin":
+            name = fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024))
+            return Path(os.fsdecode(name.rstrip(b"\0")))
+        return Path(os.readlink(f"/proc/self/fd/{descriptor}"))
 
 
 def _take(descriptor: int, kind: int) -> bool:

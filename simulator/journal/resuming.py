@@ -9,6 +9,7 @@ from ..settings import Settings, by_dotted_key, load_settings
 from ..support.errors import InputError
 from .database import Journal
 from .folder import JOURNAL_FILE, checkpoint_path, has_journal
+from .moving import follow_move
 
 # These are no terms of trade.
 FREE = ("ticks", "desk", "journal", "evaluation")
@@ -28,7 +29,10 @@ def settle_settings(
         return anchored(load_settings({**defaults, **choices}))
     with Journal(run) as journal:
         journal.check_file()
-        settings, last = agreed(journal.settings, choices, str(run)), journal.last_tick
+        earlier, last = journal.settings, journal.last_tick
+    settings = _agree(
+        *follow_move(earlier, anchored(earlier.changed(choices)), run, tell), str(run)
+    )
     if is_over(run, settings):
         tell(f"{run} is at tick {last:,} already. Give a larger --ticks to go on.")
     else:
@@ -45,7 +49,10 @@ def is_over(run: Path, settings: Settings) -> bool:
 
 def agreed(earlier: Settings, choices: Mapping[str, Any], owner: str) -> Settings:
     """Apply the choices that a run may change, and refuse any other that differs."""
-    asked = anchored(earlier.changed(choices))
+    return _agree(earlier, anchored(earlier.changed(choices)), owner)
+
+
+def _agree(earlier: Settings, asked: Settings, owner: str) -> Settings:
     if sorted(asked.agents) == sorted(earlier.agents):
         asked = asked.changed({"agents": earlier.agents})
     theirs, ours = (by_dotted_key(one.model_dump(mode="json")) for one in (earlier, asked))

@@ -13,11 +13,19 @@ PATH_KEYS = ("name", "file", "files")
 def split_paths(name: str) -> list[str]:
     """Split `a.csv,b.csv`, unless that is itself a file's name."""
     parts = [os.path.expanduser(part.strip()) for part in name.split(",")]
-    return parts if not os.path.exists(name) and all(map(os.path.exists, parts)) else [name]
+    # A run's settings hold absolute paths, which are gone once its project has been moved.
+    are_paths = all(os.path.exists(part) or os.path.isabs(part) for part in parts)
+    return parts if are_paths and not os.path.exists(name) else [name]
 
 
 def absolute(path: str) -> str:
     return os.path.abspath(os.path.expanduser(path))
+
+
+def paths_of(settings: Settings) -> list[str]:
+    paths: list[str] = []
+    with_paths(settings, lambda path: paths.append(path) or path)
+    return paths
 
 
 def with_paths(settings: Settings, place: Callable[[str], str]) -> Settings:
