@@ -10,6 +10,7 @@ from pydantic import Field
 from ..support.errors import InputError
 from .desk import DeskSettings, JournalSettings
 from .evaluation import EvaluationSettings
+from .forecast import ForecastSettings
 from .learning import ExplorationSettings, LearningSettings, RehearsalSettings
 from .section import Section, validate
 from .trading import CostSettings, MarketSettings, MatchingSettings, RiskSettings
@@ -30,6 +31,7 @@ class Settings(Section):
     exploration: ExplorationSettings = Field(default_factory=ExplorationSettings.model_construct)
     rehearsal: RehearsalSettings = Field(default_factory=RehearsalSettings.model_construct)
     learning: LearningSettings = Field(default_factory=LearningSettings.model_construct)
+    forecast: ForecastSettings = Field(default_factory=ForecastSettings.model_construct)
     desk: DeskSettings = Field(default_factory=DeskSettings.model_construct)
     journal: JournalSettings = Field(default_factory=JournalSettings.model_construct)
     evaluation: EvaluationSettings = Field(default_factory=EvaluationSettings.model_construct)
