@@ -93,7 +93,7 @@ def write_prices(path: Path, prices: np.ndarray, trades: bool = False) -> Path:
     return path
 
 
-def judged(agents: Iterable[str], market: object, choices: dict[str, Any]) -> dict[str, Any]:
+def evaluated(agents: Iterable[str], market: object, choices: dict[str, Any]) -> dict[str, Any]:
     settings = load_settings({"market.name": str(market), "evaluation.baselines": []} | choices)
     return evaluate(parse_agents(agents), settings)["agents"]
 
@@ -104,7 +104,7 @@ def false_alarms(case: str, files: int, folder: Path) -> Counter[str]:
     for seed in range(files):
         prices = 100 * np.cumprod(1 + 1e-3 * draw(np.random.default_rng(seed)))
         market = write_prices(folder / f"walk-{seed}.csv", prices)
-        (figures,) = judged([agent], market, NO_COSTS | {"seed": seed}).values()
+        (figures,) = evaluated([agent], market, NO_COSTS | {"seed": seed}).values()
         verdicts[figures["verdict"]] += 1
     return verdicts
 
@@ -130,7 +130,7 @@ def main(checks: list[str], folder: Path) -> None:
                     show(f"{'alternating' if alternating else 'random'} bounce", [name], market)
         elif check == "signal":
             runs = [
-                judged(["dqn"], "signal", {"seed": n, "evaluation.seeds": 1}) for n in range(20)
+                evaluated(["dqn"], "signal", {"seed": n, "evaluation.seeds": 1}) for n in range(20)
             ]
             edges = sum(run["dqn"]["verdict"] == "edge" for run in runs)
             print(f"dqn on signal: edge on {edges} of 20 seeds", flush=True)
@@ -139,7 +139,7 @@ def main(checks: list[str], folder: Path) -> None:
 
 
 def show(label: str, agents: Iterable[str], market: object) -> None:
-    for name, one in judged(agents, market, {}).items():
+    for name, one in evaluated(agents, market, {}).items():
         pnl, gross, low, high = map(money, (one["pnl"], one["gross_pnl"], *one["pnl_interval"]))
         figures = f"P&L {pnl} ({low} to {high}), gross {gross}, {one['fills']:,.0f} fills"
         print(f"{label}, {name}: {one['verdict']}; {figures}", flush=True)

@@ -38,7 +38,7 @@ def evaluate(
     """Say whether agents have an edge: out of sample, after costs, against baselines."""
     from ..agents.registry import parse_agents
     from ..research import evaluation
-    from ..research.evaluation.plan import make_plan
+    from ..research.evaluation.folds import choose_folds
     from ..research.report import write_report
 
     settings = options.settings_from(
@@ -59,11 +59,11 @@ def evaluate(
     specs = parse_agents(settings.agents)
     # What an agent prints is no result.
     with redirect_stdout(sys.stderr):
-        plan = make_plan(settings, specs)
-        for line in plan.notices:
+        folds = choose_folds(settings, specs)
+        for line in folds.notices:
             notice(line)
         with progress("Evaluating") as show:
-            findings = evaluation.evaluate(specs, settings, plan, show)
+            findings = evaluation.evaluate(specs, settings, folds, show)
     for name, figures in findings["agents"].items():
         for warning in figures["warnings"]:
             notice(f"{name}: {warning}")

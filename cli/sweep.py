@@ -50,15 +50,16 @@ def sweep(
     timezone: options.Timezone = None,
     as_json: options.Json = False,
 ) -> None:
-    """Search over agents, markets and settings on Ray, and confirm the winner on unseen data."""
+    """Search over agents, markets and settings, and confirm the winner on unseen data."""
     from ..agents.registry import parse_agents
     from ..research.evaluation import without_charts
     from ..research.sweep import results
-    from ..research.sweep.cluster import LARGEST_CARGO, require_ray
+    from ..research.sweep.cluster import LARGEST_SHIPMENT, require_ray
     from ..research.sweep.search import Sweep
     from ..research.sweep.space import make_trials, parse_axes
 
-    require_ray()
+    if address:
+        require_ray()
     settings = options.settings_from(
         config,
         pairs,
@@ -83,10 +84,10 @@ def sweep(
     notice(
         f"{counted(len(search.trials), 'trial')} in {folder}" + (f", {done:,} done" if done else "")
     )
-    if address and search.cargo.size() > LARGEST_CARGO:
+    if address and search.inputs.size() > LARGEST_SHIPMENT:
         notice("The files are too large to ship, so every node must have them at the same paths.")
     try:
-        with progress("Sweeping") as show:
+        with redirect_stdout(sys.stderr), progress("Sweeping") as show:
             result = search.run(address, workers, show)
     except KeyboardInterrupt:
         notice("Stopped. Finished trials are kept: repeat the command to go on.")

@@ -8,7 +8,7 @@ import pytest
 from tickdesk.agents.registry import parse_agent, parse_agents
 from tickdesk.agents.runner import Runner
 from tickdesk.research.evaluation import evaluate, without_charts
-from tickdesk.research.evaluation.plan import holdout_time, make_plan
+from tickdesk.research.evaluation.folds import choose_folds, holdout_time
 from tickdesk.research.training import train
 from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
@@ -44,7 +44,7 @@ def on(market, **choices):
     return load_settings({"market.name": str(market), "evaluation.baselines": []} | dotted)
 
 
-def judged(agent, settings):
+def evaluated(agent, settings):
     (figures,) = evaluate([parse_agent(str(agent))], settings)["agents"].values()
     return figures
 
@@ -64,7 +64,7 @@ def checkpoint(path, settings, span=(0, None)):
 def test_closing_is_charged_and_every_dollar_explained(tmp_path):
     market = quotes(tmp_path / "q.csv", [100, 100, 90, 110, 110], half_spread=0.05)
     choices = {"risk__max_position": 10, "costs__fee_bps": 10, "costs__impact": 0}
-    held = judged("buy-and-hold", on(market, market__interval="tick", **choices))
+    held = evaluated("buy-and-hold", on(market, market__interval="tick", **choices))
     # Buy 10 at 100.05 and sell them at 109.95: the fee is 0.1% of 2,100.
     expected = {"gross_pnl": 100, "spread": 1, "fees": 2.1, "pnl": 96.9, "turnover": 2_100}
     expected |= {"fills": 2, "max_drawdown": 101.5005, "break_even_cost_multiple": 100 / 3.1}
@@ -77,7 +77,7 @@ def test_holding_a_trend_is_no_edge(tmp_path, side, drift):
     agent = agent_file(
         tmp_path, f"class Hold(Agent):\n def act(self, obs): return Decision({side})"
     )
-    figures = judged(agent, on(quotes(tmp_path / "q.csv", walk(1_000, drift))))
+    figures = evaluated(agent, on(quotes(tmp_path / "q.csv", walk(1_000, drift))))
     assert figures["pnl_interval"][0] > 0
     assert figures["verdict"] == "no edge"
 
@@ -85,9 +85,9 @@ def test_holding_a_trend_is_no_edge(tmp_path, side, drift):
 def test_a_planted_edge_in_a_file_is_found_until_costs_eat_it(tmp_path):
     moves = np.convolve(np.random.default_rng(0).normal(0, 0.02, 3_000), np.ones(10), "valid")
     market = quotes(tmp_path / "q.csv", 100 + moves.cumsum())
-    assert judged("q-learning", on(market, evaluation__seeds=1))["verdict"] == "edge"
-    assert judged("momentum", on(market))["verdict"] == "edge"
-    assert judged("momentum", on(market, costs__fee_bps=100))["verdict"] == "no edge"
+    assert evaluated("q-learning", on(market, evaluation__seeds=1))["verdict"] == "edge"
+    assert evaluated("momentum", on(market))["verdict"] == "edge"
+    assert evaluated("momentum", on(market, costs__fee_bps=100))["verdict"] == "no edge"
 
 
 def test_a_flat_account_has_no_sharpe_ratio_and_no_edge(tmp_path):
@@ -100,14 +100,14 @@ def test_a_flat_account_has_no_sharpe_ratio_and_no_edge(tmp_path):
 
 @pytest.mark.parametrize("rows", [4, 30, 150])
 def test_a_learner_on_a_short_file_is_inconclusive(tmp_path, rows):
-    figures = judged("q-learning", on(quotes(tmp_path / "q.csv", walk(rows))))
+    figures = evaluated("q-learning", on(quotes(tmp_path / "q.csv", walk(rows))))
     assert figures["verdict"] == "inconclusive"
 
 
 @pytest.mark.parametrize("choices", [{}, {"exploration__budget": 10}])
 def test_no_fold_or_seed_has_learned_from_the_ticks_that_it_is_scored_on(tmp_path, choices):
     settings = on(quotes(tmp_path / "q.csv", walk(800)), evaluation__steps=3_000, **choices)
-    figures = judged(agent_file(tmp_path, MEMORISER), settings)
+    figures = evaluated(agent_file(tmp_path, MEMORISER), settings)
     assert figures["trained"]
     # Rehearsal meets each tick many times, so there the memory does pay.
     assert choices or max(figures["charts"]["learning"]["mean"]) > 0
@@ -118,7 +118,7 @@ def test_later_prices_change_no_earlier_result(tmp_path):
     mids = 100 + np.convolve(walk(1_209) - 100, np.ones(10) / 10, "valid")
     changed = np.concatenate([mids[:1_000], 3 * mids[1_000:][::-1]])
     one, other = (
-        judged("q-learning", on(quotes(tmp_path / name, prices), evaluation__seeds=1))
+        evaluated("q-learning", on(quotes(tmp_path / name, prices), evaluation__seeds=1))
         for name, prices in (("a.csv", mids), ("b.csv", changed))
     )
     # Scoring starts near tick 300, so the first 690 periods come before the change.
@@ -134,15 +134,15 @@ def test_a_checkpoint_is_refused_its_own_ticks_under_any_name(tmp_path):
     copy = shutil.copy(market, tmp_path / "other.csv")
     for settings in (on(copy), on(copy, market__interval="5s")):
         with pytest.raises(InputError, match="was trained on the times"):
-            make_plan(settings, [spec])
+            choose_folds(settings, [spec])
 
 
 @pytest.mark.parametrize(("span", "first", "last"), [((0, 400), 400, None), ((700, None), 0, 699)])
 def test_a_checkpoint_is_scored_on_what_is_left(tmp_path, span, first, last):
     settings = on(quotes(tmp_path / "q.csv", walk(1_000)))
-    plan = make_plan(settings, [checkpoint(tmp_path / "q.pt", settings, span)])
-    assert plan.bounds == (first, last or Feed(settings).decisions)
-    assert any("only ticks" in line for line in plan.notices)
+    folds = choose_folds(settings, [checkpoint(tmp_path / "q.pt", settings, span)])
+    assert folds.bounds == (first, last or Feed(settings).decisions)
+    assert any("only ticks" in line for line in folds.notices)
 
 
 def test_a_run_is_no_test_for_the_agent_that_learned_in_it(cli, tmp_path):
@@ -150,9 +150,9 @@ def test_a_run_is_no_test_for_the_agent_that_learned_in_it(cli, tmp_path):
     cli.json("backtest", *words, "--ticks", 300, "--run", "past")
     (saved,) = (tmp_path / "past").rglob("q-learning.pt")
     spec = parse_agent(str(saved))
-    assert make_plan(on("signal", ticks=300), [spec]).ticks == 300
+    assert choose_folds(on("signal", ticks=300), [spec]).ticks == 300
     with pytest.raises(InputError, match="was trained on the times"):
-        make_plan(on(tmp_path / "past"), [spec])
+        choose_folds(on(tmp_path / "past"), [spec])
 
 
 def test_a_market_that_repeats_its_path_cannot_pass_for_fresh(tmp_path):
@@ -164,7 +164,7 @@ class Stuck(Signal):
         super().start()
 """
     with pytest.raises(InputError, match="same prices every time"):
-        make_plan(on(agent_file(tmp_path, code)), [parse_agent("q-learning")])
+        choose_folds(on(agent_file(tmp_path, code)), [parse_agent("q-learning")])
 
 
 def test_a_search_and_its_confirmation_share_no_tick(tmp_path):
@@ -172,8 +172,8 @@ def test_a_search_and_its_confirmation_share_no_tick(tmp_path):
     cut = holdout_time(settings)
     for chosen in (settings, settings.changed({"market.interval": "3s"})):
         times = np.concatenate([tape.times_ns for tape in Feed(chosen).tapes()])
-        assert times[make_plan(chosen, specs, "evaluation", cut).bounds[-1]] < cut
-        held_out = make_plan(chosen, specs, "confirmation", cut)
+        assert times[choose_folds(chosen, specs, "evaluation", cut).bounds[-1]] < cut
+        held_out = choose_folds(chosen, specs, "confirmation", cut)
         assert times[held_out.bounds[0]] >= cut
         assert held_out.ticks / len(times) == pytest.approx(0.25, abs=0.01)
 
@@ -196,7 +196,7 @@ class Follow(Agent):
         self.side[:] = np.sign(obs["x"])
         return Decision(self.side)
 """
-    figures = judged(agent_file(tmp_path, code), on("signal", evaluation__seeds=1, ticks=200))
+    figures = evaluated(agent_file(tmp_path, code), on("signal", evaluation__seeds=1, ticks=200))
     assert figures["reward_per_tick"] == pytest.approx(-0.055, abs=0.005)
 
 
@@ -213,7 +213,7 @@ def test_a_liquidation_is_judged_against_twap():
 def test_shortfall_on_a_file_is_the_costs_where_the_price_stands_still(tmp_path):
     market = quotes(tmp_path / "q.csv", np.full(203, 100.0), half_spread=0.05)
     choices = {"market__shares": 1_000, "costs__fee_bps": 0, "costs__impact": 0}
-    figures = judged("twap", on("liquidation", market__file=str(market), **choices))
+    figures = evaluated("twap", on("liquidation", market__file=str(market), **choices))
     assert figures["implementation_shortfall"] == pytest.approx(50)
     assert figures["share_of_optimum"] is None
 
@@ -223,7 +223,7 @@ def test_memory_and_findings_do_not_grow_with_the_ticks():
     for ticks in (100, 2_000, 20_000):
         settings = on("stocks", ticks=ticks, evaluation__seeds=1, market__instruments=32)
         tracemalloc.start()
-        sizes.append(len(json.dumps(judged("momentum", settings))))
+        sizes.append(len(json.dumps(evaluated("momentum", settings))))
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.3 * peaks[1]

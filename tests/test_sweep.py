@@ -1,17 +1,21 @@
 import csv
+import os
+import secrets
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager
+from unittest import mock
 
 import numpy as np
 import psutil
 import pytest
 
 from tickdesk.agents.registry import parse_agents
-from tickdesk.research.sweep.cluster import private_ray, require_ray
+from tickdesk.research.sweep.cluster import LOOPBACK, require_ray
 from tickdesk.research.sweep.results import write_table
 from tickdesk.research.sweep.search import Sweep
 from tickdesk.research.sweep.space import make_trials, parse_axes
@@ -119,15 +123,40 @@ def test_the_table_holds_no_formula(tmp_path):
     assert (read["market"], read["k"], read["pnl"]) == ("'=1+1.csv", "'@x", "-2.0")
 
 
+def hosts_used_by(processes):
+    pids = {process.pid for process in processes}
+    sockets = [one for one in psutil.net_connections() if one.pid in pids]
+    return {end.ip for one in sockets for end in (one.laddr, one.raddr) if end}
+
+
 @contextmanager
 def two_nodes():
-    with private_ray() as folder:
+    """Start Ray on loopback, under a token of its own, and without its API server.
+
+    Even with the dashboard and usage statistics off, that server asks clouds' metadata addresses
+    where it runs.
+    """
+    token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    with (
+        # Ray's sockets live in the folder, and a socket's path must be short.
+        tempfile.TemporaryDirectory(
+            prefix="ray-", dir="/tmp", ignore_cleanup_errors=True
+        ) as folder,
+        mock.patch.dict(os.environ, LOOPBACK | token, RAY_TMPDIR=folder),
+        mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        mock.patch("ray._private.node.Node.start_api_server"),
+    ):
         from ray.cluster_utils import Cluster
 
         cluster = Cluster(shutdown_at_exit=False)
         try:
             cluster.add_node(include_dashboard=False, temp_dir=f"{folder}/ray")
             cluster.add_node(temp_dir=f"{folder}/ray")
+            family = psutil.Process().children(recursive=True)
+            commands = " ".join(word for process in family for word in process.cmdline())
+            assert "gcs_server" in commands
+            assert "dashboard/dashboard.py" not in commands
+            assert hosts_used_by(family) <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
             yield cluster
         finally:
             cluster.shutdown()
@@ -155,29 +184,25 @@ def interrupt_a_sweep(cli):
                 assert sweep.poll() is None, sweep.stderr.read()
                 assert time.monotonic() < deadline
                 time.sleep(0.1)
-            family = [psutil.Process(sweep.pid), *psutil.Process(sweep.pid).children(True)]
-            pids = {process.pid for process in family}
-            sockets = [one for one in psutil.net_connections() if one.pid in pids]
-            hosts = {end.ip for one in sockets for end in (one.laddr, one.raddr) if end}
-            assert sockets
-            assert hosts <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
-            commands = (process.info for process in psutil.process_iter(["pid", "cmdline"]))
-            ours = " ".join(str(one["cmdline"]) for one in commands if one["pid"] in pids)
-            assert "gcs_server" in ours
-            assert "dashboard/dashboard.py" not in ours
+            family = psutil.Process(sweep.pid).children(recursive=True)
+            assert not hosts_used_by([psutil.Process(sweep.pid), *family])
         finally:
             sweep.send_signal(signal.SIGINT)
         assert "repeat the command" in sweep.communicate(timeout=120)[1]
     assert sweep.returncode == 130
+    alive = psutil.wait_procs(family, timeout=1)[1]
+    assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
     (cli.folder / "stall").unlink()
 
 
-def test_a_resumed_local_sweep_equals_one_on_two_nodes_that_lose_a_worker(cli, tmp_path):
+def test_a_resumed_local_sweep_equals_one_on_two_nodes_though_both_lose_a_worker(cli, tmp_path):
     lay_out(tmp_path)
     interrupt_a_sweep(cli)
     log = tmp_path / "log"
     log.unlink()
+    (tmp_path / "die").touch()
     local = cli.json(*SWEEP, "--run", "local")
+    assert not (tmp_path / "die").exists()
     rows = {row["trial"]: row for row in local["trials"]}
     assert len(rows) == 8
     assert "three is unlucky (trend.py, line" in rows[4]["error"]

@@ -9,20 +9,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tickdesk.research.evaluation.attempt import Attempt
+from tickdesk.research.evaluation.performance import Performance
 from tickdesk.research.evaluation.statistics import chance_of_luck, total_interval
-from tickdesk.research.evaluation.track import Track
-from tickdesk.research.evaluation.verdict import judge
+from tickdesk.research.evaluation.trading import SeedResult
+from tickdesk.research.evaluation.verdict import verdict_on
 
 checks = runpy.run_path(str(Path(__file__).parent.parent / "benchmarks" / "verdicts.py"))
 
 
 def played(pnl, market=0.0, ticks=1_000):
     zeros = np.zeros(len(pnl))
-    series = dict.fromkeys(("tick_numbers", "times_ns", "penalty", "drawdown", "price"), zeros)
+    series = dict.fromkeys(("tick_numbers", "times_ns", "drawdown", "price"), zeros)
     figures = {"fills": np.count_nonzero(pnl)}
-    series |= {"pnl": pnl, "market": zeros + market, "position": zeros}
-    return Attempt(Track(ticks=ticks, foresight=1_000.0, figures=figures, **series), seed=0)
+    series |= {"pnl": pnl, "gains": pnl, "market": zeros + market, "position": zeros}
+    return SeedResult(
+        Performance(ticks=ticks, foresight=1_000.0, figures=figures, **series), seed=0
+    )
 
 
 def noise(total, seed=0):
@@ -31,8 +33,8 @@ def noise(total, seed=0):
     return values - values.mean() + total / 1_000
 
 
-def verdict(*attempts, compared=1):
-    return judge(attempts, (), 0.05, compared)
+def verdict(*results, compared=1):
+    return verdict_on(results, (), 0.05, compared)
 
 
 @given(st.lists(st.floats(1e-3, 1e3), min_size=1, max_size=9))
@@ -108,14 +110,14 @@ def test_bid_ask_bounce_is_no_edge(alternating, tmp_path):
     market = checks["bouncing_trades"](tmp_path / "trades.csv", 2_000, alternating)
     quick = {"evaluation.seeds": 1, "evaluation.folds": 1}
     for agent in ("q-learning", "dqn", "momentum", "mean-reversion"):
-        assert checks["judged"]([agent], market, quick)[agent]["verdict"] == "no edge"
+        assert checks["evaluated"]([agent], market, quick)[agent]["verdict"] == "no edge"
 
 
 def test_dqn_has_an_edge_on_signal_and_none_without_one():
     quick = {"evaluation.seeds": 1, "evaluation.steps": 200_000}
-    found = checks["judged"](["dqn"], "signal", quick)["dqn"]
+    found = checks["evaluated"](["dqn"], "signal", quick)["dqn"]
     assert found["verdict"] == "edge"
     assert found["share_of_optimum"] > 0.85
-    absent = checks["judged"](["dqn"], "no-edge", quick)["dqn"]
+    absent = checks["evaluated"](["dqn"], "no-edge", quick)["dqn"]
     assert absent["verdict"] != "edge"
     assert absent["share_of_optimum"] is None

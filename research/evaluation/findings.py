@@ -1,5 +1,6 @@
 """Runs an evaluation, and states its findings as plain data for the terminal and the report."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -10,87 +11,91 @@ from ...agents.registry import AgentSpec, parse_agents
 from ...simulator.core.terms import Terms
 from ...simulator.markets.feed import Feed
 from ...simulator.settings import Settings
-from .attempt import Attempt, attempt, seeds_of
-from .plan import Plan, make_plan
+from .folds import Folds, choose_folds
+from .objective import Objective, objective_of
 from .statistics import total_interval
-from .verdict import judge
+from .trading import SeedResult, seeds_of, trade
+from .verdict import verdict_on
 
 Findings = dict[str, Any]
-Attempts = Mapping[str, Sequence[Attempt]]
+Results = Mapping[str, Sequence[SeedResult]]
 
-USUAL_BASELINES = ("flat", "buy-and-hold", "momentum", "mean-reversion", "random")
 SEED_FIGURES = ("pnl", "reward_per_tick", "share_of_optimum")
 
 
 def evaluate(
     specs: Sequence[AgentSpec],
     settings: Settings,
-    plan: Plan | None = None,
+    folds: Folds | None = None,
     report: Callable[[float, str], None] = lambda share_done, name: None,
 ) -> Findings:
     """Train, score and judge each agent. report gets the share done and who is playing."""
-    plan = plan or make_plan(settings, specs)
-    groups = (specs, baselines_for(specs, settings))
-    seeds = seeds_of(settings)
-    agents, baselines = results = ({}, {})
-    for group, result in zip(groups, results, strict=True):
-        for spec in group:
-            attempts = result[spec.name] = []
-            for seed in seeds:
-                done = len(agents) + len(baselines) - 1 + len(attempts) / len(seeds)
-                report(done / sum(map(len, groups)), spec.name)
-                attempts.append(attempt(spec, settings, plan, seed))
-                if not attempts[0].by_chance:
-                    break
-    return conclude(settings, plan, agents, baselines, len(specs))
+    folds = folds or choose_folds(settings, specs)
+    accounts = list(dict.fromkeys([*specs, *baselines_for(specs, settings)]))
+    seeds, results = seeds_of(settings), {spec: [] for spec in accounts}
+    for done, (seed, spec) in enumerate(itertools.product(seeds, accounts)):
+        report(done / len(seeds) / len(accounts), spec.name)
+        if not results[spec] or results[spec][0].by_chance:
+            results[spec].append(trade(spec, settings, folds, seed))
+    return conclude(settings, folds, specs, results, len(specs))
 
 
 def baselines_for(specs: Sequence[AgentSpec], settings: Settings) -> list[AgentSpec]:
-    """A liquidation is judged against twap, so that one is always there."""
+    """The benchmarks that a verdict rests on are there whatever the settings say."""
     feed, names = Feed(settings), settings.evaluation.baselines
-    required = ["twap"] if feed.terms.order_ticks else []
+    objective = objective_of(feed.terms)
     if names is None:
-        names = [] if required else list(USUAL_BASELINES)
-        names += ["optimal"] if feed.optimum() else []
-        names = [name for name in names if AgentSpec(name, name) not in specs]
-    return parse_agents(dict.fromkeys([*required, *names]))
+        names = [*objective.baselines, *(["optimal"] if feed.optimum() else [])]
+    return parse_agents(dict.fromkeys([*objective.benchmarks, *names]))
 
 
 def conclude(
-    settings: Settings, plan: Plan, agents: Attempts, baselines: Attempts, compared: int
+    settings: Settings,
+    folds: Folds,
+    specs: Sequence[AgentSpec],
+    by_account: Mapping[AgentSpec, Sequence[SeedResult]],
+    compared: int,
 ) -> Findings:
-    terms, level = Feed(settings, plan.stream).terms, settings.evaluation.level
-    twap = baselines["twap"] if terms.order_ticks else ()
-    others = {name: attempts for name, attempts in baselines.items() if name not in agents}
-    findings = describe(terms, level, agents, others)
-    for name, attempts in agents.items():
-        findings["agents"][name] |= asdict(judge(attempts, twap, level, compared))
+    """Give specs their verdicts. The other accounts are baselines."""
+    terms, level = Feed(settings, folds.stream).terms, settings.evaluation.level
+    distinct = {spec: ones if ones[0].by_chance else ones[:1] for spec, ones in by_account.items()}
+    agents = {spec.name: distinct[spec] for spec in specs}
+    baselines = {spec.name: ones for spec, ones in distinct.items() if spec.name not in agents}
+    findings = describe(terms, level, agents, baselines)
+    benchmarks = [distinct[spec] for spec in parse_agents(objective_of(terms).benchmarks)]
+    for name, results in agents.items():
+        verdict = verdict_on(results, benchmarks[0] if benchmarks else (), level, compared)
+        findings["agents"][name] |= asdict(verdict)
     return findings | {
-        "first_tick": plan.bounds[0],
-        "folds": len(plan.bounds) - 1,
+        "first_tick": folds.bounds[0],
+        "folds": len(folds.bounds) - 1,
         "compared": compared,
-        "notices": list(plan.notices),
+        "notices": list(folds.notices),
     }
 
 
-def describe(terms: Terms, level: float, agents: Attempts, baselines: Attempts) -> Findings:
-    track = next(iter(agents.values()))[0].track
-    times = np.datetime_as_string(track.times_ns.astype("datetime64[ns]"), "ms").tolist()
+def describe(terms: Terms, level: float, agents: Results, baselines: Results) -> Findings:
+    objective = objective_of(terms)
+    performance = next(iter(agents.values()))[0].performance
+    times = np.datetime_as_string(performance.times_ns.astype("datetime64[ns]"), "ms").tolist()
     return {
         "market": terms.market,
+        "objective": objective.name,
         "synthetic": terms.synthetic,
         "instruments": len(terms.instruments),
-        "ticks": track.ticks,
+        "ticks": performance.ticks,
         "first_time": times[0] + "Z",
         "last_time": times[-1] + "Z",
         "level": level,
-        "agents": {name: _account(attempts, level) for name, attempts in agents.items()},
-        "baselines": {name: _account(attempts, level) for name, attempts in baselines.items()},
+        "agents": {name: _account(results, objective, level) for name, results in agents.items()},
+        "baselines": {
+            name: _account(results, objective, level) for name, results in baselines.items()
+        },
         "charts": {
             "times": times,
-            "tick_numbers": track.tick_numbers.tolist(),
+            "tick_numbers": performance.tick_numbers.tolist(),
             "instrument": terms.instruments[0],
-            "price": track.price.tolist(),
+            "price": performance.price.tolist(),
         },
     }
 
@@ -108,39 +113,44 @@ def without_charts(findings: Any) -> Any:
     }
 
 
-def _account(attempts: Sequence[Attempt], level: float) -> dict[str, Any]:
+def _account(results: Sequence[SeedResult], objective: Objective, level: float) -> dict[str, Any]:
     """Figures are means over the seeds."""
-    tracks = [one.track for one in attempts]
+    performances = [one.performance for one in results]
     figures: dict[str, Any] = {}
-    for key in tracks[0].figures:
-        known = [value for track in tracks if (value := track.figures[key]) is not None]
+    for key in performances[0].figures:
+        known = [
+            value for performance in performances if (value := performance.figures[key]) is not None
+        ]
         figures[key] = sum(known) / len(known) if known else None
     costs = figures["spread"] + figures["fees"] + figures["impact"]
-    pnl = np.array([track.pnl for track in tracks])
-    schedules = [track.schedule for track in tracks if track.schedule is not None]
-    # Selling faster costs more and risks less, so P&L alone would rank liquidations wrongly.
-    gains = pnl - [track.penalty for track in tracks] if schedules else pnl
-    equity = np.pad(gains.cumsum(axis=1), ((0, 0), (1, 0)))
-    breaks_even = costs > 0 and figures["gross_pnl"] > 0 and not schedules
-    halts = [f"The account was halted ({one.halt_reason})." for one in attempts if one.halt_reason]
-    warnings = [text for one in attempts for text in one.warnings]
+    pnl = np.array([performance.pnl for performance in performances])
+    schedules = [
+        performance.schedule for performance in performances if performance.schedule is not None
+    ]
+    gains = [performance.gains for performance in performances]
+    equity = np.pad(np.cumsum(gains, axis=1), ((0, 0), (1, 0)))
+    breaks_even = costs > 0 and figures["gross_pnl"] > 0 and not objective.benchmarks
+    halts = [f"The account was halted ({one.halt_reason})." for one in results if one.halt_reason]
+    warnings = [text for one in results for text in one.warnings]
     return figures | {
         "pnl_interval": list(total_interval(pnl.mean(axis=0), level)),
         "break_even_cost_multiple": figures["gross_pnl"] / costs if breaks_even else None,
         "halted": bool(halts),
-        "trained": attempts[0].learned,
+        "trained": results[0].learned,
         "seeds": [
-            {"seed": one.seed, **{key: one.track.figures[key] for key in SEED_FIGURES}}
-            for one in attempts
+            {"seed": one.seed, **{key: one.performance.figures[key] for key in SEED_FIGURES}}
+            for one in results
         ],
         "warnings": list(dict.fromkeys(warnings + halts)),
         "charts": {
             "equity": _spread(equity),
-            "drawdown": np.mean([track.drawdown for track in tracks], axis=0).tolist(),
-            "position": tracks[0].position.tolist(),
+            "drawdown": np.mean(
+                [performance.drawdown for performance in performances], axis=0
+            ).tolist(),
+            "position": performances[0].position.tolist(),
             "schedule": [1.0, *np.mean(schedules, axis=0).tolist()] if schedules else None,
-            "learning": _learning([one.curve for one in attempts if one.curve]),
-            "policy": attempts[0].policy,
+            "learning": _learning([one.curve for one in results if one.curve]),
+            "policy": results[0].policy,
         },
     }
 

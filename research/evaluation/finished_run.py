@@ -12,10 +12,10 @@ from ...simulator.journal.playback import Playback
 from ...simulator.markets.feed import TAPE_SIZE
 from ...simulator.support.errors import InputError
 from ...simulator.support.kernels import Records
-from .attempt import Attempt
 from .findings import Findings, describe
+from .performance import PerformanceMeter
 from .policy_map import map_policy
-from .track import Tracker
+from .trading import SeedResult
 
 
 def findings_of_run(run: Path) -> Findings:
@@ -27,19 +27,19 @@ def findings_of_run(run: Path) -> Findings:
         ticks = journal.last_tick - first
         if not ticks or not names:
             raise InputError(f"Nothing has been traded in {run} yet, so there is nothing to show.")
-        trackers = {name: Tracker(terms, ticks, first) for name in names}
+        meters = {name: PerformanceMeter(terms, ticks, first) for name in names}
         for tape, outcomes in _stretches(replay, names):
-            for name, tracker in trackers.items():
-                tracker.add(tape, outcomes[name])
+            for name, meter in meters.items():
+                meter.add(tape, outcomes[name])
     accounts = {}
-    for name, tracker in trackers.items():
+    for name, meter in meters.items():
         account = replay.venue.accounts.get(name)
         accounts[name] = [
-            Attempt(
-                tracker.track(),
+            SeedResult(
+                meter.performance(),
                 settings.seed,
                 halt_reason=account.standing.halt_reason if account else None,
-                policy=map_policy(terms, tracker.decisions()),
+                policy=map_policy(terms, meter.decisions()),
             )
         ]
     notices = [terms.describe()]

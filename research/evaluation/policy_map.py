@@ -11,7 +11,8 @@ from ...simulator.core.terms import Terms
 from ...simulator.support.kernels import Floats
 from ...simulator.support.plugins import describe_failure
 from ...simulator.support.randomness import random_stream
-from .track import Decisions
+from .objective import objective_of
+from .performance import Decisions
 
 COLUMNS = 21
 POSITIONS = 5
@@ -21,7 +22,7 @@ def map_policy(terms: Terms, seen: Decisions, agent: Agent | None = None) -> dic
     """An agent with `predict` is asked about every position. Others show what they did."""
     if not terms.market_features:
         return None
-    levels = np.linspace(0 if terms.order_ticks else -1, 1, POSITIONS)
+    levels = np.linspace(objective_of(terms).lowest_position, 1, POSITIONS)
     held, target, asked = seen.held, seen.target, False
     positions = random_stream(0, "policy map").choice(levels, len(held))
     if agent and (answers := _ask(agent, _rows(terms, seen, positions))) is not None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...simulator.support.text import counted, money
 
-Table = tuple[list[str], list[list[str]]]
+TextTable = tuple[list[str], list[list[str]]]
 
 COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "pnl": ("P&L", money),
@@ -31,7 +31,7 @@ ORDER_RESULTS = ("implementation_shortfall", "shortfall_bps", "risk_an_order", "
 COSTS = tuple(key for key in COLUMNS if key not in RESULTS + ORDER_RESULTS)
 
 
-def account_table(findings: Mapping[str, Any], keys: tuple[str, ...]) -> Table:
+def account_table(findings: Mapping[str, Any], keys: tuple[str, ...]) -> TextTable:
     """Agents come first, then baselines."""
     accounts = [*findings["agents"].items(), *findings["baselines"].items()]
     headings, rows = figure_table([figures for _, figures in accounts], keys)
@@ -39,7 +39,7 @@ def account_table(findings: Mapping[str, Any], keys: tuple[str, ...]) -> Table:
     return ["Account", *headings], named
 
 
-def figure_table(accounts: list[Mapping[str, Any]], keys: tuple[str, ...]) -> Table:
+def figure_table(accounts: list[Mapping[str, Any]], keys: tuple[str, ...]) -> TextTable:
     if keys == RESULTS and any(one.get("parent_orders") for one in accounts):
         keys = ORDER_RESULTS
     known = any(one.get("share_of_optimum") is not None for one in accounts)

@@ -1,4 +1,4 @@
-"""Turns an agent's attempts into `edge`, `no edge` or `inconclusive`, with the reason."""
+"""Turns an agent's results into `edge`, `no edge` or `inconclusive`, with the reason."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,9 +7,9 @@ import numpy as np
 
 from ...simulator.support.kernels import Floats
 from ...simulator.support.text import money
-from .attempt import Attempt
-from .plan import FEWEST_TICKS
+from .folds import FEWEST_TICKS
 from .statistics import chance_of_luck, total_interval
+from .trading import SeedResult
 
 # Shares of what perfect foresight would make: too small to matter, and mere rounding.
 NEGLIGIBLE = 1e-3
@@ -25,23 +25,23 @@ class Verdict:
     p_value: float
 
 
-def judge(
-    attempts: Sequence[Attempt], twap: Sequence[Attempt], level: float, compared: int
+def verdict_on(
+    results: Sequence[SeedResult], twap: Sequence[SeedResult], level: float, compared: int
 ) -> Verdict:
     """An edge is a gain over doing nothing, or over twap in a liquidation, that is also a gain
     over holding the agent's own average position.
 
     Seeds are averaged period by period, so that sharing a file's ticks adds no evidence.
     """
-    by_seed, market = _gains(attempts, twap)
+    by_seed, market = _gains(results, twap)
     gains = by_seed.mean(axis=0)
     timing = gains - market
-    total, track = float(gains.sum()), attempts[0].track
-    foresight = float(np.mean([one.track.foresight for one in attempts]))
+    total, performance = float(gains.sum()), results[0].performance
+    foresight = float(np.mean([one.performance.foresight for one in results]))
     luck = max(chance_of_luck(gains), chance_of_luck(timing))
     p_value = min(1.0, compared * luck) if timing.sum() > ROUNDING * foresight else 1.0
     low, high = total_interval(gains, level)
-    orders = track.figures.get("parent_orders") or 1
+    orders = performance.figures.get("parent_orders") or 1
     result = f"{'made' if total > 0 else 'lost'} {money(abs(total))} after costs"
     if twap:
         result = f"did {money(abs(total) / orders)} an order {'better' if total > 0 else 'worse'}"
@@ -53,13 +53,13 @@ def judge(
     def verdict(word: str, reason: str) -> Verdict:
         return Verdict(word, reason, p_value)
 
-    if track.ticks < FEWEST_TICKS and (attempts[0].learned or not idle):
+    if performance.ticks < FEWEST_TICKS and (results[0].learned or not idle):
         return verdict(
             "inconclusive",
-            f"Only {track.ticks} ticks could be scored, and a verdict needs {FEWEST_TICKS}.",
+            f"Only {performance.ticks} ticks could be scored, and a verdict needs {FEWEST_TICKS}.",
         )
     if idle:
-        traded = any(one.track.figures["fills"] for one in attempts)
+        traded = any(one.performance.figures["fills"] for one in results)
         flat = "It neither made nor lost anything." if traded else "It never traded."
         return verdict("no edge", "It did just what twap does." if twap else flat)
     if p_value <= level and low > 0:
@@ -88,15 +88,14 @@ def judge(
     )
 
 
-def _gains(attempts: Sequence[Attempt], twap: Sequence[Attempt]) -> tuple[Floats, Floats]:
+def _gains(results: Sequence[SeedResult], twap: Sequence[SeedResult]) -> tuple[Floats, Floats]:
     """Return gains [seeds, periods], and their part [periods] that is the market's own move."""
-    market = np.mean([one.track.market for one in attempts], axis=0)
-    if not twap:
-        return np.array([one.track.pnl for one in attempts]), market
-    ours, theirs = (
-        np.array([one.track.pnl - one.track.penalty for one in side]) for side in (attempts, twap)
-    )
-    return ours - theirs, market - np.mean([one.track.market for one in twap], axis=0)
+    gains = np.array([one.performance.gains for one in results])
+    market = np.mean([one.performance.market for one in results], axis=0)
+    if twap:
+        gains -= np.array([one.performance.gains for one in twap])
+        market -= np.mean([one.performance.market for one in twap], axis=0)
+    return gains, market
 
 
 def _probability(p_value: float) -> str:

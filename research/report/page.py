@@ -9,7 +9,7 @@ from string import Template
 from typing import Any
 
 from ...simulator.support.durable import replace_file
-from ..evaluation.tables import COSTS, RESULTS, Table, account_table, scope
+from ..evaluation.tables import COSTS, RESULTS, TextTable, account_table, scope
 from .figures import Figure, figures
 
 METHOD = (
@@ -68,7 +68,7 @@ def findings_section(findings: Mapping[str, Any]) -> str:
     )
 
 
-def table(title: str, content: Table, leading: int) -> str:
+def table(title: str, content: TextTable, leading: int) -> str:
     """The first rows lead; the others are there for comparison."""
     headings, rows = content
     lines = [

@@ -1,1 +1,1 @@
-"""Many evaluations on Ray, and a confirmation of the winner on data that they never saw."""
+"""Many evaluations at once, and a confirmation of the winner on data that they never saw."""

@@ -1,32 +1,25 @@
-"""Runs attempts on Ray: a private one on this machine's loopback, or the user's cluster."""
+"""Runs a sweep's jobs on the user's Ray cluster."""
 
 import importlib.util
 import itertools
 import logging
 import os
-import secrets
 import socket
-import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import contextmanager
 from importlib.metadata import requires
 from pathlib import Path
-from typing import Any, TypeVar
-from unittest import mock
+from typing import Any
 from urllib.parse import urlsplit
 
 from ...simulator.support.errors import InputError
-from ..evaluation.attempt import Attempt, attempt
-from .cargo import Cargo
+from .inputs import InputFiles
+from .workers import DIED, RETRIES, Job, Workers
 
-Key = TypeVar("Key")
-
-RETRIES = 4
 MOST_QUEUED = 2_048
 # Ray takes a working folder of up to 512 MiB.
-LARGEST_CARGO = 500 * 10**6
-OBJECT_STORE_BYTES = 256 << 20
+LARGEST_SHIPMENT = 500 * 10**6
 CONNECT_SECONDS = 10
 # Ray reads these when it is imported. Despite its name the first holds on Linux too: without
 # it, Ray binds to the address that leads to a public name server.
@@ -37,67 +30,29 @@ def require_ray() -> None:
     if importlib.util.find_spec("ray") is None:
         pinned = next(text for text in requires("tickdesk") or () if text.startswith("ray"))
         raise InputError(
-            "A sweep runs on Ray, which is an optional extra. Add it with: "
+            "--address needs Ray, which is an optional extra. Add it with: "
             f"pip install '{pinned.partition(';')[0]}'"
         )
 
 
 @contextmanager
-def private_ray() -> Iterator[str]:
-    """Confine any Ray that is started within, and yield a temporary folder for it.
+def cluster_workers(address: str, inputs: InputFiles) -> Iterator[Workers]:
+    if address != "auto" and _reach(address) in ("127.0.0.1", "::1"):
+        os.environ.update(LOOPBACK)
+    import ray
 
-    It listens on loopback, under a token of its own. Its API server is not started: even with the
-    dashboard and usage statistics off, that process asks clouds' metadata addresses where it is.
-    """
-    token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    # Ray's sockets live in the folder, and a socket's path must be short.
-    parent = "/tmp" if os.access("/tmp", os.W_OK) else None
-    scratch = tempfile.TemporaryDirectory(prefix="ray-", dir=parent, ignore_cleanup_errors=True)
-    with (
-        scratch as folder,
-        mock.patch.dict(os.environ, LOOPBACK | token, RAY_TMPDIR=folder),
-        mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        mock.patch("ray._private.node.Node.start_api_server"),
-    ):
-        yield folder
-
-
-@contextmanager
-def connect(address: str | None, workers: int | None, cargo: Cargo) -> Iterator[None]:
-    with ExitStack() as stack:
-        # Ray tells of a lost worker on stdout, which is for results.
-        stack.enter_context(redirect_stdout(sys.stderr))
-        if address is None:
-            options = {
-                "address": "local",
-                "num_cpus": workers,
-                "include_dashboard": False,
-                "object_store_memory": OBJECT_STORE_BYTES,
-                "_temp_dir": stack.enter_context(private_ray()),
-            }
-        else:
-            options = _cluster_options(address, cargo, stack)
-        import ray
-
-        stack.callback(ray.shutdown)
+    with tempfile.TemporaryDirectory(prefix="tickdesk-") as folder:
+        if inputs.files and inputs.size() <= LARGEST_SHIPMENT:
+            inputs.pack(Path(folder))
+        files = {"working_dir": folder} if inputs.shipped else None
         try:
-            ray.init(**options, logging_level=logging.ERROR, log_to_driver=False)
+            ray.init(address, runtime_env=files, logging_level=logging.ERROR, log_to_driver=False)
         except Exception as error:
-            task = f"join the cluster at {address}" if address else "start"
-            raise InputError(f"Ray could not {task}: {_last_line(error)}") from None
-        yield
-
-
-def _cluster_options(address: str, cargo: Cargo, stack: ExitStack) -> dict[str, Any]:
-    if address != "auto":
-        host = _reach(address)
-        if host in ("127.0.0.1", "::1"):
-            stack.enter_context(mock.patch.dict(os.environ, LOOPBACK))
-    if not cargo.files or cargo.size() > LARGEST_CARGO:
-        return {"address": address}
-    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="tickdesk-"))
-    cargo.pack(Path(folder))
-    return {"address": address, "runtime_env": {"working_dir": folder}}
+            raise InputError(f"Ray could not join {address}: {_last_line(error)}") from None
+        try:
+            yield _run
+        finally:
+            ray.shutdown()
 
 
 def _reach(address: str) -> str:
@@ -115,38 +70,26 @@ def _reach(address: str) -> str:
         ) from None
 
 
-def run_attempts(
-    jobs: Iterable[tuple[Key, tuple[Any, ...]]],
-) -> Iterator[tuple[Key, Attempt | str]]:
-    """Yield each key with its attempt, or with why it failed, as they finish.
-
-    Ray runs a job again elsewhere when its worker or its node is lost.
-    """
+def _run(jobs: Iterable[Job]) -> Iterator[tuple[Any, Any]]:
+    """Ray runs a job again elsewhere when its worker or its node is lost."""
     import ray
     from ray.exceptions import RayError, WorkerCrashedError
 
-    remote = ray.remote(num_cpus=1, max_retries=RETRIES)(_attempt_or_refusal).remote
+    remote = ray.remote(num_cpus=1, max_retries=RETRIES)(lambda call: call()).remote
     waiting, running = iter(jobs), {}
     while True:
-        for key, arguments in itertools.islice(waiting, MOST_QUEUED - len(running)):
-            running[remote(*arguments)] = key
+        for key, call in itertools.islice(waiting, MOST_QUEUED - len(running)):
+            running[remote(call)] = key
         if not running:
             return
         (finished,), _ = ray.wait(list(running))
         try:
             result: Any = ray.get(finished)
         except WorkerCrashedError:
-            result = f"Its worker died {RETRIES + 1} times."
+            result = DIED
         except RayError as error:
             result = _last_line(error)
         yield running.pop(finished), result
-
-
-def _attempt_or_refusal(*arguments: Any) -> Attempt | str:
-    try:
-        return attempt(*arguments)
-    except InputError as error:
-        return str(error)
 
 
 def _last_line(error: Exception) -> str:

@@ -10,14 +10,14 @@ from typing import Any
 
 from ...simulator.support.durable import replace_file
 from ...simulator.support.text import inert
-from ..evaluation.tables import COLUMNS, RESULTS, Table, figure_table
+from ..evaluation.tables import COLUMNS, RESULTS, TextTable, figure_table
 from ..report import findings_section, table, write_page
 
 Rows = Sequence[Mapping[str, Any]]
 REPORTED_ROWS = 100
 
 
-def trial_table(rows: Rows) -> Table:
+def trial_table(rows: Rows) -> TextTable:
     headings, figures = figure_table(list(rows), RESULTS)
     cells = [
         [
@@ -52,15 +52,15 @@ def by_market(result: Mapping[str, Any]) -> list[tuple[str, Rows, Mapping[str, A
 
 def write_table(path: Path, rows: Rows) -> None:
     figures = ["reward", *(key for key in COLUMNS if key != "pnl_interval"), "p_value"]
+    settings, words = list(rows[0]["settings"]), ["verdict", "reason", "error"]
+    keys = ["trial", "market", "agent", *settings, *figures, "pnl_low", "pnl_high", *words]
     text = io.StringIO()
-    writer = csv.writer(text)
-    headings = ["trial", "market", "agent", *rows[0]["settings"], *figures, "pnl_low", "pnl_high"]
-    writer.writerow([*headings, "verdict", "reason", "error"])
+    writer = csv.DictWriter(text, keys, extrasaction="ignore")
+    writer.writeheader()
     for row in rows:
-        cells = [row["trial"], row["market"], row["agent"], *row["settings"].values()]
-        cells += [*map(row.get, figures), *row.get("pnl_interval", (None, None))]
-        cells += map(row.get, ("verdict", "reason", "error"))
-        writer.writerow(inert(cell) if isinstance(cell, str) else cell for cell in cells)
+        low, high = row.get("pnl_interval", (None, None))
+        cells = {**row, **row["settings"], "pnl_low": low, "pnl_high": high}
+        writer.writerow({k: inert(v) if isinstance(v, str) else v for k, v in cells.items()})
     with replace_file(path) as file:
         file.write(text.getvalue().encode(errors="replace"))
 

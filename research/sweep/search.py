@@ -4,22 +4,24 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from ...agents.registry import AgentSpec, parse_agents
 from ...simulator.markets.feed import Stream
+from ...simulator.settings import Settings
 from ...simulator.support.errors import InputError
 from ...simulator.support.text import counted
-from ..evaluation.attempt import Attempt, seeds_of
 from ..evaluation.findings import Findings, baselines_for, conclude, without_charts
-from ..evaluation.plan import Plan, holdout_time, make_plan
-from .cargo import Cargo
-from .cluster import connect, run_attempts
+from ..evaluation.folds import Folds, choose_folds, holdout_time
+from ..evaluation.trading import SeedResult, seeds_of, trade
+from .cluster import cluster_workers
 from .folder import SweepFolder
+from .inputs import InputFiles
 from .space import Trial
+from .workers import Job, Workers, local_workers
 
 Row = dict[str, Any]
 Report = Callable[[float, str], None]
@@ -31,30 +33,33 @@ class Sweep:
 
     def __init__(self, trials: Sequence[Trial], path: Path | None = None) -> None:
         self.trials = trials
-        self.cargo = Cargo()
-        self._plans = _plan_all(trials)
+        self.inputs = InputFiles()
+        self._folds = _choose_all_folds(trials)
         described = []
         for trial in trials:
             for spec in [trial.spec, *parse_agents(trial.settings.evaluation.baselines or ())]:
                 spec.agent_class()
-                self.cargo.agent(spec)
-            self.cargo.settings(trial.settings)
+                self.inputs.agent(spec)
+            self.inputs.settings(trial.settings)
             described.append([trial.spec.name, trial.spec.kind, trial.settings.model_dump_json()])
-        everything = json.dumps([version("tickdesk"), described, self.cargo.digests()])
+        everything = json.dumps([version("tickdesk"), described, self.inputs.digests()])
         fingerprint = hashlib.sha256(everything.encode()).hexdigest()
         self.folder = SweepFolder(path or Path("sweeps", fingerprint[:8]), fingerprint)
         saved = {trial.number: self.folder.read(f"trials/{trial.number}") for trial in trials}
         self.rows: dict[int, Row] = {number: row for number, row in saved.items() if row}
 
-    def run(self, address: str | None, workers: int | None, report: Report) -> dict[str, Any]:
+    def run(self, address: str | None, cores: int | None, report: Report) -> dict[str, Any]:
         """Return the rows, best first within each market, and each market's confirmed winner."""
         markets = list(dict.fromkeys(trial.market for trial in self.trials))
         names = {market: f"winners/{number}" for number, market in enumerate(markets, 1)}
         due = [trial for trial in self.trials if trial.number not in self.rows]
-        with ExitStack() as stack:
-            if due or not all(map(self.folder.read, names.values())):
-                stack.enter_context(connect(address, workers, self.cargo))
-            self._search(due, report)
+        remote = address and (due or not all(map(self.folder.read, names.values())))
+        with (
+            cluster_workers(address, self.inputs)
+            if address and remote
+            else local_workers(cores) as workers
+        ):
+            self._search(workers, due, report)
             rows = sorted(
                 self.rows.values(), key=lambda row: (markets.index(row["market"]), *_rank(row))
             )
@@ -63,11 +68,13 @@ class Sweep:
             if not best:
                 raise InputError(f"Every trial failed. The first: {rows[0]['error']}")
             report(1.0, "confirming")
-            winners = self._confirm({names[one]: best[one] for one in markets if one in best})
+            winners = self._confirm(
+                workers, {names[one]: best[one] for one in markets if one in best}
+            )
         return {"trials": rows, "winners": winners}
 
-    def _search(self, due: list[Trial], report: Report) -> None:
-        for trial, result in self._evaluate(due, "evaluation"):
+    def _search(self, workers: Workers, due: list[Trial], report: Report) -> None:
+        for trial, result in self._evaluate(workers, due, "evaluation"):
             row = {"trial": trial.number, "market": trial.market, "agent": trial.spec.name}
             row |= {"settings": json.loads(json.dumps(trial.choices, default=str)), "error": None}
             if isinstance(result, str):
@@ -81,7 +88,7 @@ class Sweep:
             self.rows[trial.number] = row
             report(len(self.rows) / len(self.trials), counted(len(self.rows), "trial"))
 
-    def _confirm(self, best: dict[str, Row]) -> list[Row]:
+    def _confirm(self, workers: Workers, best: dict[str, Row]) -> list[Row]:
         """A confirmation is kept, so that repeating the command gives no second chance."""
         winners = {name: self.folder.read(name) or {} for name in best}
         due = {
@@ -90,7 +97,7 @@ class Sweep:
             if winners[name].get("trial") != row["trial"]
         }
         trials = [trial for trial in self.trials if trial.number in due]
-        for trial, findings in self._evaluate(trials, "confirmation"):
+        for trial, findings in self._evaluate(workers, trials, "confirmation"):
             if isinstance(findings, str):
                 raise InputError(
                     f"Trial {trial.number} won, but its confirmation failed: {findings}"
@@ -105,61 +112,57 @@ class Sweep:
         return list(winners.values())
 
     def _evaluate(
-        self, trials: list[Trial], stream: Stream
+        self, workers: Workers, trials: list[Trial], stream: Stream
     ) -> Iterator[tuple[Trial, Findings | str]]:
-        """Each seed of each account is a job. Yield a trial once all of its jobs are in."""
-        expected: dict[int, int] = {}
-        results: dict[int, dict[tuple[int, int], Attempt | str]] = defaultdict(dict)
-        accounts: dict[int, list[AgentSpec]] = {}
+        """Each seed of a trial is a job. Yield a trial once all of its jobs are in."""
+        baselines: dict[int, list[AgentSpec]] = {}
+        finished: dict[int, dict[int, Any]] = defaultdict(dict)
 
-        def jobs() -> Iterator[tuple[tuple[Trial, int, int], tuple[Any, ...]]]:
+        def jobs() -> Iterator[Job]:
+            # The search needs no baselines but those that a verdict rests on.
+            fewer = {"evaluation.baselines": []} if stream == "evaluation" else {}
             for trial in trials:
-                settings, plan = (
-                    self.cargo.settings(trial.settings),
-                    self._plans[trial.number, stream],
+                baselines[trial.number] = baselines_for([trial.spec], trial.settings.changed(fewer))
+                specs = list(map(self.inputs.agent, [trial.spec, *baselines[trial.number]]))
+                settings, folds = (
+                    self.inputs.settings(trial.settings),
+                    self._folds[trial.number, stream],
                 )
-                chosen = trial.settings
-                if stream == "evaluation":
-                    chosen = chosen.changed({"evaluation.baselines": []})
-                specs = accounts[trial.number] = [trial.spec, *baselines_for([trial.spec], chosen)]
-                seeds = seeds_of(settings)
-                expected[trial.number] = len(specs) * len(seeds)
-                for seat, spec in enumerate(specs):
-                    for place, seed in enumerate(seeds):
-                        yield (trial, seat, place), (self.cargo.agent(spec), settings, plan, seed)
+                for place, seed in enumerate(seeds_of(settings)):
+                    yield (trial, place), partial(_trade_or_explain, specs, settings, folds, seed)
 
-        for (trial, seat, place), result in run_attempts(jobs()) if trials else ():
-            results[trial.number][seat, place] = result
-            if len(results[trial.number]) == expected[trial.number]:
-                done = results.pop(trial.number)
-                yield trial, self._conclude(trial, stream, accounts.pop(trial.number), done)
-
-    def _conclude(
-        self,
-        trial: Trial,
-        stream: Stream,
-        specs: list[AgentSpec],
-        results: dict[tuple[int, int], Attempt | str],
-    ) -> Findings | str:
-        seats: list[list[Attempt]] = [[] for _ in specs]
-        for (seat, _), result in sorted(results.items()):
-            if isinstance(result, str):
-                return result
-            if not seats[seat] or seats[seat][0].by_chance:
-                seats[seat].append(result)
-        baselines = {spec.name: seat for spec, seat in zip(specs[1:], seats[1:], strict=True)}
-        plan, agents = self._plans[trial.number, stream], {trial.spec.name: seats[0]}
-        return conclude(trial.settings, plan, agents, baselines, len(self.trials))
+        for (trial, place), result in workers(jobs()):
+            finished[trial.number][place] = result
+            if len(finished[trial.number]) < trial.settings.evaluation.seeds:
+                continue
+            by_seed = [result for _, result in sorted(finished.pop(trial.number).items())]
+            failure = next((result for result in by_seed if isinstance(result, str)), None)
+            folds, others = self._folds[trial.number, stream], baselines.pop(trial.number)
+            if failure:
+                yield trial, failure
+                continue
+            specs = [trial.spec, *others]
+            results = dict(zip(specs, zip(*by_seed, strict=True), strict=True))
+            yield trial, conclude(trial.settings, folds, [trial.spec], results, len(self.trials))
 
 
-def _plan_all(trials: Sequence[Trial]) -> dict[tuple[int, Stream], Plan]:
+def _trade_or_explain(
+    specs: list[AgentSpec], settings: Settings, folds: Folds, seed: int
+) -> list[SeedResult] | str:
+    try:
+        return [trade(spec, settings, folds, seed) for spec in specs]
+    except InputError as error:
+        return str(error)
+
+
+def _choose_all_folds(trials: Sequence[Trial]) -> dict[tuple[int, Stream], Folds]:
     """All trials on a market are scored on the same times, and hold out the same ones."""
     specs: dict[str, dict[AgentSpec, None]] = defaultdict(dict)
     for trial in trials:
         specs[trial.market][trial.spec] = None
     holdouts: dict[str, int | None] = {}
-    made: dict[tuple[str, Stream], Plan] = {}
-    plans = {}
+    made: dict[tuple[str, Stream], Folds] = {}
+    folds = {}
     for trial in trials:
         settings = trial.settings
         if trial.market not in holdouts:
@@ -169,9 +172,9 @@ def _plan_all(trials: Sequence[Trial]) -> dict[tuple[int, Stream], Plan]:
         for stream in STREAMS:
             if (key, stream) not in made:
                 rivals = list(specs[trial.market])
-                made[key, stream] = make_plan(settings, rivals, stream, holdouts[trial.market])
-            plans[trial.number, stream] = made[key, stream]
-    return plans
+                made[key, stream] = choose_folds(settings, rivals, stream, holdouts[trial.market])
+            folds[trial.number, stream] = made[key, stream]
+    return folds
 
 
 def _rank(row: Row) -> tuple[bool, float, int]:

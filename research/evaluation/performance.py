@@ -8,6 +8,7 @@ import numpy as np
 from ...simulator.core.tape import DAY_NS, Tape
 from ...simulator.core.terms import Terms
 from ...simulator.support.kernels import Floats, Records
+from .objective import objective_of
 
 MOST_PERIODS = 1_000
 MOST_CELLS = 4_000_000
@@ -17,7 +18,7 @@ SUMS = ("pnl", "penalty", "spread", "fee", "impact", "charge")
 
 
 @dataclass
-class Track:
+class Performance:
     """Arrays are [periods], except tick_numbers and times_ns, which also have the start.
 
     market is what the account's average position would have made, held throughout at no cost.
@@ -29,7 +30,7 @@ class Track:
     tick_numbers: Floats
     times_ns: Floats
     pnl: Floats
-    penalty: Floats
+    gains: Floats
     market: Floats
     drawdown: Floats
     price: Floats
@@ -50,9 +51,10 @@ class Decisions:
     target: Floats
 
 
-class Tracker:
+class PerformanceMeter:
     def __init__(self, terms: Terms, ticks: int, first_tick: int = 0) -> None:
-        count, order = len(terms.instruments), terms.order_ticks or 1
+        self._objective = objective = objective_of(terms)
+        count, order = len(terms.instruments), objective.episode_ticks
         most = min(MOST_PERIODS, MOST_CELLS // count)
         self._terms, self._ticks, self._done = terms, ticks, 0
         self._period = math.ceil(ticks / order / most) * order
@@ -62,7 +64,7 @@ class Tracker:
         self._moves = np.zeros((periods, count))
         self._drawdown, self._price, self._position = np.zeros((3, periods))
         self._times_ns = np.zeros(periods + 1, np.int64)
-        self._held = np.full(count, 1.0 if terms.order_ticks else 0.0)
+        self._held = np.full(count, objective.opening_position)
         self._held_sum = np.zeros(count)
         self._equity = self._peak = self._squares = self._foresight = self._turnover = 0.0
         self._fills = self._orders = 0
@@ -116,7 +118,7 @@ class Tracker:
         self._turnover += float(np.abs(outcomes["quantity"] * outcomes["price"]).sum())
         self._fills += int(np.count_nonzero(outcomes["quantity"]))
 
-    def track(self) -> Track:
+    def performance(self) -> Performance:
         total = {field: float(sums.sum()) for field, sums in self._sums.items()}
         pnl, costs = total["pnl"], total["spread"] + total["fee"] + total["impact"]
         figures = {
@@ -142,12 +144,12 @@ class Tracker:
                 "risk_an_order": total["penalty"] / self._orders,
             }
         tick_numbers = np.append(np.arange(0, self._ticks, self._period), self._ticks)
-        return Track(
+        return Performance(
             ticks=self._ticks,
             tick_numbers=tick_numbers,
             times_ns=self._times_ns,
             pnl=self._sums["pnl"],
-            penalty=self._sums["penalty"],
+            gains=self._sums["pnl"] - self._objective.risk_weight * self._sums["penalty"],
             market=self._moves @ (self._held_sum / self._ticks),
             drawdown=self._drawdown,
             price=self._price,

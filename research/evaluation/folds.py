@@ -14,6 +14,7 @@ from ...simulator.journal.folder import has_journal
 from ...simulator.markets.feed import Feed, Stream
 from ...simulator.settings import Settings
 from ...simulator.support.errors import InputError
+from .objective import objective_of
 
 SYNTHETIC_TICKS = 5_000
 # With fewer than these there is no training, and no verdict but `inconclusive`.
@@ -21,7 +22,7 @@ FEWEST_TICKS = 100
 
 
 @dataclass(frozen=True)
-class Plan:
+class Folds:
     """Fold k decides on ticks bounds[k] up to bounds[k + 1], after training on those before."""
 
     bounds: tuple[int, ...]
@@ -33,21 +34,23 @@ class Plan:
         return self.bounds[-1] - self.bounds[0]
 
 
-def make_plan(
+def choose_folds(
     settings: Settings,
     specs: Sequence[AgentSpec],
     stream: Stream = "evaluation",
     holdout_ns: int | None = None,
-) -> Plan:
+) -> Folds:
     """A recorded market's ticks from holdout_ns on are for the confirmation stream alone."""
     feed = Feed(settings, stream)
     runners = [Runner(spec, feed.terms, settings) for spec in specs]
-    order = feed.terms.order_ticks or 1
+    order = objective_of(feed.terms).episode_ticks
     notices = [*feed.market.notices, feed.terms.describe()]
     if feed.terms.synthetic:
         if any(runner.learning or runner.spec.checkpoint for runner in runners):
             _check_paths_differ(settings)
-        return Plan(_folds(0, feed.decisions or SYNTHETIC_TICKS, 1, order), stream, tuple(notices))
+        return Folds(
+            _bounds(0, feed.decisions or SYNTHETIC_TICKS, 1, order), stream, tuple(notices)
+        )
 
     if feed.decisions is None:
         raise InputError(f"{settings.market.name} does not say how long it is. Give --ticks.")
@@ -61,7 +64,7 @@ def make_plan(
     if any(runner.learning for runner in runners):
         folds = settings.evaluation.folds
         start = max(start, stop // (folds + 1), min(FEWEST_TICKS, stop - order))
-    return Plan(_folds(start, stop, folds, order), stream, tuple(notices))
+    return Folds(_bounds(start, stop, folds, order), stream, tuple(notices))
 
 
 def holdout_time(settings: Settings) -> int | None:
@@ -73,7 +76,7 @@ def holdout_time(settings: Settings) -> int | None:
     return next(feed.ticks(number)).time_ns
 
 
-def _folds(start: int, stop: int, most: int, order: int) -> tuple[int, ...]:
+def _bounds(start: int, stop: int, most: int, order: int) -> tuple[int, ...]:
     """Bounds fall between parent orders, so that each is sold by one policy from start to end."""
     first, last = -(-start // order), stop // order
     if last <= first:

@@ -14,7 +14,7 @@ from ...simulator.settings import Settings
 from ...simulator.support.plugins import is_class_reference, split_reference
 
 
-class Cargo:
+class InputFiles:
     """Collects files as it renames them. Shipped, they keep their whole path under one folder."""
 
     def __init__(self) -> None:

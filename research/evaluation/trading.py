@@ -1,4 +1,4 @@
-"""One agent with one seed: trained where it learns, then played on the plan's ticks."""
+"""One agent with one seed: trained where it learns, then played on the folds' ticks."""
 
 import functools
 import itertools
@@ -26,19 +26,20 @@ from ...simulator.support.plugins import forget
 from ...simulator.support.randomness import random_stream
 from ..scoring import MARKETS, TICKS, Scorer
 from ..training import Training, train
-from .plan import FEWEST_TICKS, Plan
+from .folds import FEWEST_TICKS, Folds
+from .objective import objective_of
+from .performance import Performance, PerformanceMeter
 from .policy_map import map_policy
-from .track import Track, Tracker
 
 # A user's agent keeps the number of instruments that it was built for, and plays longer instead.
 OWN_SCORING_STEPS = 160_000
 
 
 @dataclass
-class Attempt:
+class SeedResult:
     """curve is the last fold's learning curve. by_chance is whether another seed could differ."""
 
-    track: Track
+    performance: Performance
     seed: int
     learned: bool = False
     by_chance: bool = False
@@ -54,19 +55,19 @@ def seeds_of(settings: Settings) -> list[int]:
     return [settings.seed, *drawn[1:].tolist()]
 
 
-def attempt(spec: AgentSpec, settings: Settings, plan: Plan, seed: int) -> Attempt:
+def trade(spec: AgentSpec, settings: Settings, folds: Folds, seed: int) -> SeedResult:
     seeded = settings.changed({"seed": seed})
-    feed = Feed(seeded, plan.stream)
+    feed = Feed(seeded, folds.stream)
     terms = feed.terms
-    tracker = Tracker(terms, plan.ticks)
+    meter = PerformanceMeter(terms, folds.ticks)
     runner = _fresh_runner(spec, terms, seeded)
     learns, random_state = runner.learning, str(runner.rng.bit_generator.state)
     trainings: list[Training] = []
-    venue, fold_ends, number = None, iter(plan.bounds[1:]), plan.bounds[0]
+    venue, fold_ends, number = None, iter(folds.bounds[1:]), folds.bounds[0]
     fold_end = number
-    for tape in _overlapping(feed.tapes(number, plan.bounds[-1] + 1), number, plan.bounds):
+    for tape in _overlapping(feed.tapes(number, folds.bounds[-1] + 1), number, folds.bounds):
         # Agents count decisions from 0, wherever in the file the scoring starts.
-        ticks = tape.ticks(number - plan.bounds[0])
+        ticks = tape.ticks(number - folds.bounds[0])
         first = next(ticks)
         if number == fold_end:
             fold_end = next(fold_ends)
@@ -77,31 +78,33 @@ def attempt(spec: AgentSpec, settings: Settings, plan: Plan, seed: int) -> Attem
         outcomes = np.empty((len(tape) - 1, len(terms.instruments)), OUTCOME)
         for row, settled in enumerate(play(venue, [runner], ticks)):
             outcomes[row] = settled[spec.name]
-        tracker.add(tape, outcomes)
+        meter.add(tape, outcomes)
         number += len(outcomes)
-    if venue is None or number < plan.bounds[-1]:
+    if venue is None or number < folds.bounds[-1]:
         raise InputError(f"{terms.market} ended after {number:,} ticks. Give no more --ticks.")
 
     account = venue.accounts[spec.name]
     halt_reason = account.standing.halt_reason
-    if not terms.order_ticks:
-        tracker.add_closing(_close(account, venue.tick))
-    track = tracker.track()
+    if not objective_of(terms).opening_position:
+        meter.add_closing(_close(account, venue.tick))
+    performance = meter.performance()
     paid = sum(training.exploration_spent for training in trainings)
-    track.figures["exploration_spent"] = paid + (track.figures["exploration_spent"] or 0.0)
+    performance.figures["exploration_spent"] = paid + (
+        performance.figures["exploration_spent"] or 0.0
+    )
     drew = random_state != str(runner.rng.bit_generator.state)
-    policy = map_policy(terms, tracker.decisions(), runner.agent)
-    if terms.synthetic and (scorer := scorer_for(spec, settings, plan.stream)):
+    policy = map_policy(terms, meter.decisions(), runner.agent)
+    if terms.synthetic and (scorer := scorer_for(spec, settings, folds.stream)):
         score = scorer.score(runner)
-        track.figures["reward_per_tick"] = score.reward_per_tick
-        track.figures["share_of_optimum"] = score.share_of_optimum
+        performance.figures["reward_per_tick"] = score.reward_per_tick
+        performance.figures["share_of_optimum"] = score.share_of_optimum
     refused = [reason for reason in venue.refusals[spec.name] if reason != "halted"]
-    if refused and venue.refusals[spec.name].total() == plan.ticks and not halt_reason:
+    if refused and venue.refusals[spec.name].total() == folds.ticks and not halt_reason:
         raise InputError(f"Every order of {spec.name} was {explain_refusal(refused[0])}")
     warnings = [f"Orders were {explain_refusal(reason)}" for reason in refused]
     last = trainings[-1] if trainings else Training()
-    return Attempt(
-        track=track,
+    return SeedResult(
+        performance=performance,
         seed=seed,
         learned=learns,
         by_chance=learns or drew or terms.synthetic,
