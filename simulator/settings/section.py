@@ -1,10 +1,29 @@
 """What every group of settings has in common."""
 
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from ..support.errors import InputError
+from ..support.plugins import anchored, is_class_reference, reference_to
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [n.strip() for n in str(value).split(",")]
+
+
+def _as_reference(value: Any) -> str:
+    if callable(value):
+        return reference_to(value)
+    if not is_class_reference(str(value)):
+        raise ValueError("give file.py:Name or, from Python, the class or function itself")
+    return anchored(str(value))
+
+
+# A list, or one text with commas.
+Names = Annotated[list[str], BeforeValidator(_as_list)]
+# A user's class or function, as text that `plugins` can load.
+Code = Annotated[str, BeforeValidator(_as_reference)]
 
 
 class Section(BaseModel):

@@ -1,0 +1,168 @@
+"""Keeps agents apart in one process, as separate processes do on the desk.
+
+Each agent's code runs in a Scope, with its own modules, path, environment and global generators.
+This guards against accidents, not against code that means harm.
+"""
+
+import contextvars
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from .class_state import copied, states_of
+from .plugins import is_library
+from .process_state import GENERATORS, SURROUNDINGS, State, seed_generators, user_modules
+
+Result = TypeVar("Result")
+
+
+class _Turns:
+    """State that is held by one scope at a time, or by the host (None)."""
+
+    def __init__(self, states: Sequence[State]) -> None:
+        self.states = states
+        self.holder: Scope | None = None
+        self._hosts: list[Any] = []
+
+    def read(self) -> list[Any]:
+        return [state.read() for state in self.states]
+
+    def give(self, scope: "Scope | None") -> None:
+        if scope is self.holder:
+            return
+        present = self.read()
+        if self.holder:
+            self.holder.values[self] = present
+            self.holder.swap_class_state(self)
+        else:
+            self._hosts = present
+        self.holder = scope
+        wanted = scope.values.get(self, self._hosts) if scope else self._hosts
+        for state, old, new in zip(self.states, present, wanted, strict=True):
+            if new != old:
+                state.write(new)
+        if scope:
+            scope.swap_class_state(self)
+
+
+_surroundings, _generators = _Turns(SURROUNDINGS), _Turns(GENERATORS)
+_taking_turns = 0
+_in_call = False
+_private_variables = contextvars.ContextVar("private_variables", default=False)
+
+
+class Scope:
+    """folder is that of the code's file. A scope without one sees the modules that the host has."""
+
+    def __init__(self, seed: int, folder: Path | None = None, package: str | None = None) -> None:
+        leave()
+        self.values: dict[_Turns, list[Any]] = {}
+        self._seed = seed
+        self._class_states: list[State] = []
+        self._class_values: list[Any] = []
+        self._directory = os.getcwd()
+        # NumPy's error handling and the decimal module keep their settings in context variables.
+        self._context = contextvars.copy_context()
+        if package:
+            user_modules.claim(package)
+        if not _in_call:
+            self.call(self._set_up, folder, bool(folder or package))
+
+    def _set_up(self, folder: Path | None, fresh: bool) -> None:
+        seed_generators(self._seed)
+        if fresh:
+            user_modules.write({})
+        if folder:
+            # Its neighbours come before any other folder's modules, and after the libraries.
+            sys.path[:] = sorted([str(folder), *sys.path], key=lambda entry: not is_library(entry))
+
+    def load(self, loader: Callable[[], Result]) -> Result:
+        """Call what imports the code. A torch that this brings in is seeded too."""
+        had_torch = "torch" in sys.modules
+        loaded = self.call(loader)
+        if not had_torch and (torch := sys.modules.get("torch")):
+            # A seed that torch draws for itself has 64 bits. One that the code chose is kept.
+            self.call(lambda: torch.initial_seed() < 2**32 or torch.manual_seed(self._seed))
+        return loaded
+
+    def adopt(self, kind: type) -> None:
+        """Take a copy of the state of a class that was not loaded in this scope."""
+        leave()
+        self._class_states = states_of(kind, _private_variables.get())
+        self._class_values = copied([state.read() for state in self._class_states])
+
+    def swap_class_state(self, turns: _Turns) -> None:
+        if turns is _surroundings and self._class_states:
+            present = [state.read() for state in self._class_states]
+            for state, value in zip(self._class_states, self._class_values, strict=True):
+                state.write(value)
+            self._class_values = present
+
+    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        global _in_call
+        if _in_call:
+            # An agent that runs other agents keeps them within its own scope.
+            return function(*arguments)
+        if _surroundings.holder is not self:
+            _surroundings.give(self)
+            _generators.give(self)
+        out, errors, home = sys.stdout, sys.stderr, os.getcwd()
+        _in_call = True
+        try:
+            if self._directory != home:
+                os.chdir(self._directory)
+            return self._context.run(function, *arguments)
+        finally:
+            _in_call, sys.stdout, sys.stderr = False, out, errors
+            self._directory = os.getcwd()
+            if self._directory != home:
+                os.chdir(home)
+            if not _taking_turns:
+                leave()
+
+    def files(self) -> list[Path]:
+        """Return the user's files that have been imported here."""
+        modules = self.call(user_modules.read).values()
+        return [Path(module.__file__) for module in modules if getattr(module, "__file__", None)]
+
+
+def leave() -> None:
+    """Give the process back to the host."""
+    if not _in_call:
+        _surroundings.give(None)
+        _generators.give(None)
+
+
+def call_as_host(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call a built-in learner. It draws from no global generator, so those stay as they are."""
+    if _surroundings.holder and not _in_call:
+        _surroundings.give(None)
+    return function(*arguments)
+
+
+@contextmanager
+def taking_turns() -> Iterator[None]:
+    """Let each scope stay until another needs the process, which is far faster than leaving.
+
+    Meanwhile the host must call `leave` before it runs a user's code outside any scope.
+    """
+    global _taking_turns
+    _taking_turns += 1
+    try:
+        yield
+    finally:
+        _taking_turns -= 1
+        leave()
+
+
+@contextmanager
+def private_variables(wanted: bool = True) -> Iterator[None]:
+    """Have a notebook's classes work on copies of the notebook's variables, too."""
+    token = _private_variables.set(wanted)
+    try:
+        yield
+    finally:
+        _private_variables.reset(token)
