@@ -45,6 +45,9 @@ def replay(
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="A data file, a folder, sp500, or an earlier run.")
     ],
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Go on as rows are added to the file.")
+    ] = False,
     agent: options.Agents = None,
     ticks: options.Ticks = None,
     seed: options.Seed = None,
@@ -73,5 +76,7 @@ def replay(
         clock=clock,
         speed=speed,
     )
+    if follow:
+        choices["desk.follow"] = True
     choices.setdefault("desk.clock", "lockstep")
     print_accounts(launch(run, choices, broker, desk, port, grafana=False), as_json)

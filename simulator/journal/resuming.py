@@ -12,7 +12,7 @@ from .folder import JOURNAL_FILE, checkpoint_path, has_journal
 from .moving import follow_move
 
 # These are no terms of trade.
-FREE = ("ticks", "desk", "journal", "evaluation")
+FREE = ("ticks", "desk", "journal", "evaluation", "market.url")
 
 
 def settle_settings(
@@ -57,7 +57,7 @@ def _agree(earlier: Settings, asked: Settings, owner: str) -> Settings:
         asked = asked.changed({"agents": earlier.agents})
     theirs, ours = (by_dotted_key(one.model_dump(mode="json")) for one in (earlier, asked))
     for key in sorted(theirs.keys() | ours.keys()):
-        if key.partition(".")[0] not in FREE and theirs.get(key) != ours.get(key):
+        if {key, key.partition(".")[0]}.isdisjoint(FREE) and theirs.get(key) != ours.get(key):
             was = "unset" if theirs.get(key) is None else f"= {theirs[key]!r}"
             raise InputError(
                 f"{owner} was started with {key} {was}, not {ours.get(key)!r}. "

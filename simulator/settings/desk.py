@@ -27,10 +27,16 @@ class DeskSettings(Section):
     )
     max_accounts: int = Field(64, ge=1, le=1_024, description="Accounts that a run may have")
     max_messages: int = Field(20, ge=2, description="Order messages from one account in a tick")
+    follow: bool = Field(
+        False, description="Whether the desk goes on as rows are added to its file"
+    )
     grafana: bool = Field(True, description="Whether `up` starts Grafana where Docker runs")
 
 
 class JournalSettings(Section):
     keep_ticks: int | None = Field(
         None, ge=1_000, description="Ticks older than this many expire; fills never do"
+    )
+    keep_feed_mb: float | None = Field(
+        None, ge=1, description="The oldest of a live feed's log expires past this size"
     )
