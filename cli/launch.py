@@ -13,7 +13,7 @@ from typing import Any
 import structlog
 import typer
 
-from ..services.bus.address import Link
+from ..services.bus.address import BrokerAddress
 from ..services.process import quieten_libraries
 from ..services.supervisor.observability import Observability
 from ..services.supervisor.service import ServiceFailedError, Supervisor, own_desk
@@ -42,7 +42,7 @@ def launch(
     grafana: bool,
 ) -> dict[str, Any]:
     """Run a desk to its end, or until it is stopped, and return its status."""
-    link = own_desk(Link.parse(broker, desk), desk) if broker else None
+    address = own_desk(BrokerAddress.parse(broker, desk), desk) if broker else None
     # The supervisor speaks in sentences, and its children's logs go to the run's folder.
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     quieten_libraries()
@@ -61,7 +61,7 @@ def launch(
                     stack.callback(_start_grafana(Observability(run, page_port), tell))
 
             supervisor = Supervisor(
-                run, settings, link, port, tell=tell, show=show, listening=listening
+                run, settings, address, port, tell=tell, show=show, listening=listening
             )
             finished = asyncio.run(supervisor.run())
         except InputError:

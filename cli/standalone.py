@@ -62,7 +62,7 @@ def join(
 
     from ..agents.registry import parse_agent
     from ..services import standalone
-    from ..services.bus.address import Credentials, Link
+    from ..services.bus.address import BrokerAddress, Credentials
     from ..services.bus.client import Scrape
     from ..services.process import set_up_log, set_up_sentences
     from ..simulator.journal.control import read_status
@@ -75,8 +75,8 @@ def join(
     spec.agent_class()
     if broker and not run:
         set_up_log(spec.name)
-        link = Link.parse(broker, desk)
-        return uvloop.run(standalone.join_broker(link, spec, scrape, state, search=not desk))
+        address = BrokerAddress.parse(broker, desk)
+        return uvloop.run(standalone.join_broker(address, spec, scrape, state, search=not desk))
     run = _running(run)
     if spec.name in read_processes(run)["services"]:
         raise InputError(
@@ -121,17 +121,17 @@ def serve(
     import uvloop
 
     from ..services import standalone
-    from ..services.bus.address import DEFAULT_PORT, Link
+    from ..services.bus.address import DEFAULT_PORT, BrokerAddress
     from ..services.bus.client import Scrape
     from ..services.process import set_up_log
 
     if not broker:
         raise InputError("A single service needs a broker. Give --broker mqtt://HOST:PORT.")
-    link, scrape = Link.parse(broker, desk), Scrape(bind, metrics_port, advertise)
+    address, scrape = BrokerAddress.parse(broker, desk), Scrape(bind, metrics_port, advertise)
     set_up_log(service.value)
     if service == "monitor":
         page_port = DEFAULT_PORT if port is None else port
-        return uvloop.run(standalone.serve_monitor(link, scrape, page_port, allow_host or ()))
+        return uvloop.run(standalone.serve_monitor(address, scrape, page_port, allow_host or ()))
     choices = options.choices_from(
         config,
         pairs,
@@ -144,7 +144,7 @@ def serve(
         speed=speed,
     )
     if service == "market":
-        return uvloop.run(standalone.serve_market(link, scrape, choices))
+        return uvloop.run(standalone.serve_market(address, scrape, choices))
 
     from ..simulator.journal.control import read_status
     from .trading import run_settings
@@ -152,7 +152,7 @@ def serve(
     run = run or fresh_run()
     with hold(run, DESK_LOCK):
         settings = run_settings(run, choices, guests=True)
-        uvloop.run(standalone.serve_execution(link, scrape, run, settings))
+        uvloop.run(standalone.serve_execution(address, scrape, run, settings))
     if has_journal(run):
         print_accounts(read_status(run), as_json)
 

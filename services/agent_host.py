@@ -245,7 +245,6 @@ class AgentHost:
         due = now - self._kept_at > runner.settings.desk.checkpoint_seconds
         if not (runner.learning or due):
             return
-        await self._bus.flush()
         if self._live:
             await asyncio.sleep(min(LEARNING_DELAY_SHARE * tick_seconds, LONGEST_LEARNING_DELAY))
         runner.learn()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..simulator.journal.folder import checkpoint_path, is_running
 from ..simulator.support.errors import InputError
-from .bus.address import Credentials, Link, derive, secret_from_environment
+from .bus.address import BrokerAddress, Credentials, derive, secret_from_environment
 from .bus.client import Bus, Scrape, find_desks, race
 from .process import until_stopped
 
@@ -19,28 +19,32 @@ if TYPE_CHECKING:
     from ..simulator.settings import Settings
 
 
-async def serve_market(link: Link, scrape: Scrape, choices: Mapping[str, Any]) -> None:
+async def serve_market(address: BrokerAddress, scrape: Scrape, choices: Mapping[str, Any]) -> None:
     from ..simulator.journal.resuming import agreed
     from .market import MarketService
 
-    bus = Bus(link, "market", scrape)
+    bus = Bus(address, "market", scrape)
     own = {key: value for key, value in choices.items() if key != "agents"}
     service = MarketService(bus, lambda settings: agreed(settings, own, "The execution service"))
     await until_stopped(bus, service.run())
 
 
-async def serve_execution(link: Link, scrape: Scrape, run: Path, settings: "Settings") -> None:
+async def serve_execution(
+    address: BrokerAddress, scrape: Scrape, run: Path, settings: "Settings"
+) -> None:
     from .execution.service import Execution
 
-    bus = Bus(link, "execution", scrape)
+    bus = Bus(address, "execution", scrape)
     expected = dict.fromkeys(text.partition("=")[0] for text in settings.agents)
     await until_stopped(bus, Execution(bus, run, settings, expected, launch="serve").run())
 
 
-async def serve_monitor(link: Link, scrape: Scrape, port: int, hosts: Sequence[str]) -> None:
+async def serve_monitor(
+    address: BrokerAddress, scrape: Scrape, port: int, hosts: Sequence[str]
+) -> None:
     from .monitor.service import run_monitor
 
-    bus = Bus(link, "monitor", scrape)
+    bus = Bus(address, "monitor", scrape)
     await until_stopped(bus, run_monitor(bus, scrape.bind, port, hosts))
 
 
@@ -53,30 +57,30 @@ async def join_run(run: Path, spec: "AgentSpec", scrape: Scrape) -> None:
             await asyncio.sleep(0.5)
 
     credentials = Credentials.read(run)
-    bus = Bus(credentials.link_for(spec.name), spec.name, scrape)
+    bus = Bus(credentials.address_for(spec.name), spec.name, scrape)
     token, path = credentials.token_for(spec.name), _checkpoint(run, spec)
     host = AgentHost(bus, spec, token, secrets.token_hex(8), lambda _: path)
     await until_stopped(bus, race(host.run(), desk_stops()), host.leave)
 
 
 async def join_broker(
-    link: Link, spec: "AgentSpec", scrape: Scrape, state: Path, *, search: bool
+    address: BrokerAddress, spec: "AgentSpec", scrape: Scrape, state: Path, *, search: bool
 ) -> None:
     """Trade through a broker, for as long as the run lasts."""
     from .agent_host import AgentHost
 
     if search:
-        desks = await find_desks(link, spec.name)
+        desks = await find_desks(address, spec.name)
         if len(desks) != 1:
             found = f"these desks: {', '.join(desks)}" if desks else "no desk"
-            raise InputError(f"The broker at {link.url} has {found}. Name one with --desk.")
-        link = replace(link, desk=desks[0])
+            raise InputError(f"The broker at {address.url} has {found}. Name one with --desk.")
+        address = replace(address, desk=desks[0])
 
     def place(run_id: str) -> Path:
         return _checkpoint(state / run_id, spec)
 
-    token = secret_from_environment("TICKDESK_TOKEN") or link.password or ""
-    bus = Bus(link, spec.name, scrape)
+    token = secret_from_environment("TICKDESK_TOKEN") or address.password or ""
+    bus = Bus(address, spec.name, scrape)
     host = AgentHost(bus, spec, derive(token, "token", spec.name), secrets.token_hex(8), place)
     await until_stopped(bus, host.run(), host.leave)
 

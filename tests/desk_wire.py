@@ -13,13 +13,13 @@ from tickdesk.services.bus.messages import PROTOCOL, Topics
 class Wire:
     def __init__(self, run, name):
         credentials = Credentials.read(run)
-        link = credentials.link_for(name)
-        self.name, self.token, self.topics = name, credentials.token_for(name), Topics(link.desk)
+        address = credentials.address_for(name)
+        self.name, self.token, self.topics = name, credentials.token_for(name), Topics(address.desk)
         self.round, self.heard, self._welcomes = None, [], queue.SimpleQueue()
         self.client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
-        self.client.username_pw_set(link.login(name), link.password)
+        self.client.username_pw_set(address.login(name), address.password)
         self.client.on_message = self._receive
-        self.client.connect(link.host, link.port)
+        self.client.connect(address.host, address.port)
         self.client.subscribe([(self.topics.round, 1), (self.topics.welcome + name, 1)])
         self.client.loop_start()
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from toys import exploring
 
 from tickdesk.services.bus import messages
-from tickdesk.services.bus.address import Link
+from tickdesk.services.bus.address import BrokerAddress
 from tickdesk.services.bus.client import Bus
 from tickdesk.services.bus.messages import Hello, Order, decode
 from tickdesk.services.bus.rounds import describe_round, encode_round, observe_round, own_round
@@ -64,7 +64,7 @@ def desk(tmp_path_factory):
     start_journal(run, settings, feed.terms, next(ticks))
     with Journal(run) as journal:
         venue = Recorder(journal, settings)
-        gate = Gate(Bus(Link(host="127.0.0.1", port=1), "execution"), venue, settings)
+        gate = Gate(Bus(BrokerAddress(host="127.0.0.1", port=1), "execution"), venue, settings)
         gate.roster.expect(TOKENS)
         yield gate, venue, ticks
 
@@ -136,7 +136,7 @@ def test_a_malformed_setting_is_taken_or_cleanly_refused(key, value):
 @given(st.text() | st.text().map("mqtt://me:hunter2@{}".format))
 def test_a_malformed_broker_url_is_refused_without_being_quoted(url):
     try:
-        shown = repr(link := Link.parse(url)) + link.url
+        shown = repr(address := BrokerAddress.parse(url)) + address.url
     except InputError as error:
         shown = str(error)
     assert "hunter2" not in shown

@@ -22,7 +22,7 @@ PORTS = {"mqtt": 1883, "mqtts": 8883}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Link:
+class BrokerAddress:
     """With a password and no username, a process logs in under its own name."""
 
     host: str
@@ -84,21 +84,22 @@ class Credentials:
     """Every password and token of a run comes from its one secret."""
 
     secret: str = field(repr=False)
-    link: Link
+    address: BrokerAddress
     embedded: bool
 
     @classmethod
-    def issue(cls, run: Path, link: Link, *, embedded: bool) -> Self:
+    def issue(cls, run: Path, address: BrokerAddress, *, embedded: bool) -> Self:
         """Keep a resumed run's secret, so that its agents can come back to their accounts."""
         path = run / CREDENTIALS_FILE
         credentials = cls(
-            cls.read(run).secret if path.exists() else secrets.token_hex(32), link, embedded
+            cls.read(run).secret if path.exists() else secrets.token_hex(32), address, embedded
         )
         with replace_file(path) as file:
             # Before a byte is written.
             os.chmod(path.parent, 0o700)
             os.fchmod(file.fileno(), 0o600)
-            file.write(dumps(asdict(credentials)).encode())
+            stored = {"secret": credentials.secret, "link": asdict(address), "embedded": embedded}
+            file.write(dumps(stored).encode())
         return credentials
 
     @classmethod
@@ -106,7 +107,7 @@ class Credentials:
         path = run / CREDENTIALS_FILE
         try:
             values = loads(path.read_bytes())
-            return cls(values["secret"], Link(**values["link"]), values["embedded"])
+            return cls(values["secret"], BrokerAddress(**values["link"]), values["embedded"])
         except (OSError, ValueError, KeyError, TypeError) as error:
             cause = getattr(error, "strerror", "it is damaged")
             raise InputError(
@@ -114,19 +115,23 @@ class Credentials:
                 "`up` or `replay` has its credentials. Delete a damaged file to get new ones."
             ) from None
 
-    def link_for(self, user: str) -> Link:
+    def address_for(self, user: str) -> BrokerAddress:
         if not self.embedded:
-            return self.link
-        return replace(self.link, username=user, password=derive(self.secret, "password", user))
+            return self.address
+        return replace(self.address, username=user, password=derive(self.secret, "password", user))
 
     def token_for(self, account: str) -> str:
         return derive(self.secret, "token", account)
 
     def handout(self, account: str) -> dict[str, str | None]:
         """Return all that an agent in another language needs."""
-        link = self.link_for(account)
-        login = {"broker": link.url, "username": link.login(account), "password": link.password}
-        return login | {"desk": link.desk, "account": account, "token": self.token_for(account)}
+        address = self.address_for(account)
+        login = {
+            "broker": address.url,
+            "username": address.login(account),
+            "password": address.password,
+        }
+        return login | {"desk": address.desk, "account": account, "token": self.token_for(account)}
 
 
 def derive(secret: str, purpose: str, name: str) -> str:
@@ -140,3 +145,7 @@ def secret_from_environment(variable: str) -> str | None:
         return Path(path).read_text().strip() if path else os.environ.get(variable) or None
     except (OSError, UnicodeError):
         raise InputError(f"Cannot read {path} as text. Check {variable}_FILE.") from None
+
+
+Link = BrokerAddress
+Credentials.link_for = Credentials.address_for  # pyright: ignore

@@ -15,7 +15,7 @@ import uvloop
 
 from ...simulator.journal.folder import checkpoint_path
 from ...simulator.support.errors import InputError
-from ..bus.address import Link
+from ..bus.address import BrokerAddress
 from ..bus.client import Bus, Scrape
 from ..process import set_up_log, until_stopped
 
@@ -30,7 +30,7 @@ async def work(job: dict[str, Any]) -> bool:
         from ..bus.broker import run_broker
 
         await run_broker(job["descriptor"], job["secret"], job["desk"])
-    bus = Bus(Link(**job["link"]), name, Scrape())
+    bus = Bus(BrokerAddress(**job["address"]), name, Scrape())
     if name == "market":
         from ..market import MarketService
 

@@ -13,8 +13,9 @@ from typing import Any
 from ...simulator.journal.folder import has_journal, write_processes
 from ...simulator.settings import Settings
 from ...simulator.support.errors import InputError
-from ..bus.address import DEFAULT_PORT, Credentials, Link
-from ..bus.client import Bus, check_broker, race
+from ..bus.address import DEFAULT_PORT, BrokerAddress, Credentials
+from ..bus.client import Bus, race
+from ..bus.connection import Connection
 from ..bus.messages import DEFAULT_DESK, Heartbeat, decode
 from ..process import on_stop_signal
 from .child import Child
@@ -31,7 +32,7 @@ class ServiceFailedError(Exception):
 
 
 class Supervisor:
-    """Hold the run's desk lock meanwhile. With no `link`, the broker is the embedded one.
+    """Hold the run's desk lock meanwhile. With no `address`, the broker is the embedded one.
 
     `tell` gets lines for the user, `show` execution's figures, and `listening` the page's port.
     """
@@ -40,14 +41,14 @@ class Supervisor:
         self,
         run: Path,
         settings: Settings,
-        link: Link | None,
+        address: BrokerAddress | None,
         port: int | None,
         *,
         tell: Callable[[str], None],
         show: Callable[[dict[str, Any]], None],
         listening: Callable[[int], None],
     ) -> None:
-        self._run, self._settings, self._link, self._chosen_port = run, settings, link, port
+        self._run, self._settings, self._address, self._chosen_port = run, settings, address, port
         self._tell, self._show, self._listening = tell, show, listening
         self._children: dict[str, Child] = {}
         self._url: str | None = None
@@ -58,18 +59,19 @@ class Supervisor:
         stop = asyncio.Event()
         on_stop_signal(stop.set)
         port = self._page_port()
-        if self._link:
-            await check_broker(self._link, "supervisor")
+        if self._address:
+            async with Connection(self._address, "supervisor", ["check"], print):
+                pass
         with socket.create_server((LOOPBACK, 0)) as listener:
-            link = self._link or Link(host=LOOPBACK, port=listener.getsockname()[1])
-            if self._link:
+            address = self._address or BrokerAddress(host=LOOPBACK, port=listener.getsockname()[1])
+            if self._address:
                 listener.close()
-            credentials = Credentials.issue(self._run, link, embedded=not self._link)
-            shared = f", as the desk {link.desk} on {link.url}" if self._link else ""
+            credentials = Credentials.issue(self._run, address, embedded=not self._address)
+            shared = f", as the desk {address.desk} on {address.url}" if self._address else ""
             self._tell(f"Starting {self._run}{shared}. Learners rehearse before the first tick.")
             for job in self._jobs(credentials, port, listener.fileno()):
                 self._children[job["name"]] = Child(job, self._run, self._tell)
-            bus = Bus(credentials.link_for("supervisor"), "supervisor")
+            bus = Bus(credentials.address_for("supervisor"), "supervisor")
             heartbeats = [bus.topics.heartbeat + name for name in ("execution", "monitor")]
             try:
                 for child in self._children.values():
@@ -97,7 +99,7 @@ class Supervisor:
         for name, text in agents.items():
             jobs[name] = {"agent": text, "token": tokens[name], "launch": launch}
         clients = [
-            job | {"name": name, "link": asdict(credentials.link_for(name))}
+            job | {"name": name, "address": asdict(credentials.address_for(name))}
             for name, job in jobs.items()
         ]
         if not credentials.embedded:
@@ -193,9 +195,9 @@ class Supervisor:
         write_processes(self._run, {"services": services, "url": self._url})
 
 
-def own_desk(link: Link, desk: str | None) -> Link:
+def own_desk(address: BrokerAddress, desk: str | None) -> BrokerAddress:
     """On a shared broker, a desk with no name takes one that no other has."""
-    return replace(link, desk=desk or f"desk-{secrets.token_hex(4)}")
+    return replace(address, desk=desk or f"desk-{secrets.token_hex(4)}")
 
 
 def _claim(port: int) -> int:
