@@ -1,0 +1,191 @@
+"""Fits a few small models by blocked cross-validation, and keeps the simplest that holds.
+
+This is the only module that loads scikit-learn, and it is imported only once a screen has passed.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.linear_model import lasso_path
+from sklearn.model_selection import LeaveOneOut
+
+from ....simulator.support.kernels import Floats
+from .evidence import Evidence, t_statistic
+from .inputs import Input
+from .model import Term
+from .screening import Screen
+
+# The lasso's penalties, as shares of each term's threshold. With the heavier ones it only chooses
+# the terms, and least squares weighs them.
+PENALTIES = (1.0, 0.75, 0.5, 0.2)
+REFITTED = 0.75
+MOST_TERMS = {"own": 48, "across": 16, "leader": 8, "link": 16, "product": 8}
+# With so many samples or more, fewer terms are tried, to bound the memory.
+MOST_VALUES = 1 << 26
+TABLE_BINS = (64, 32, 12)
+# What a split must explain, and what a richer model must add out of fold, in units of χ².
+SPLIT_GAIN, RICHER_GAIN = 9.0, 4.0
+LEAST_T = 2.0
+
+
+@dataclass(frozen=True)
+class Validated:
+    """A model of the whole history. held_out is its folds' whitened forecast of what they left out.
+
+    The weights are already scaled by the slope of the moves on that forecast.
+    """
+
+    terms: list[Term]
+    weights: Floats
+    held_out: Floats
+    t: float
+
+
+def validate(evidence: Evidence, screen: Screen) -> Validated | None:
+    """Return the best model, or None if it does not beat a forecast of zero out of fold."""
+    every = np.arange(len(evidence.blocks))
+    folds = [(train, evidence.blocks[test[0]]) for train, test in LeaveOneOut().split(every)]
+    linear = _Lasso(evidence, screen, [every, *(train for train, _ in folds)])
+    curved = bool(screen.passed() & {"curve", "product"})
+
+    def models(train: Floats) -> list[tuple[Term | None, Floats]]:
+        """Return each model as a table, if it has one, and the weights of the linear terms."""
+        fitted: list[tuple[Term | None, Floats]] = [(None, one) for one in linear.fit(train)]
+        if curved:
+            table = _fit_table(evidence, screen, train)
+            fitted.insert(1, (table, linear.fit(train, evidence.whiten(table.read(panel)))[0]))
+        return fitted
+
+    panel = evidence.panel
+    held_out = np.zeros((len(PENALTIES) + curved, *evidence.target.shape), np.float32)
+    for train, test in folds:
+        for forecast, (table, weights) in zip(held_out, models(train), strict=True):
+            forecast[test] = np.tensordot(weights.astype(np.float32), linear.values[:, test], 1)
+            if table:
+                forecast[test] += evidence.whiten(table.read(panel))[test]
+
+    gains = np.einsum("mti,ti->mt", held_out, evidence.target).astype(np.float64)
+    t = t_statistic(gains.sum(axis=1), (gains**2).sum(axis=1))
+    slopes = gains.sum(axis=1) / (np.einsum("mti,mti->m", held_out, held_out) + 1e-30)
+    worth = np.where(t > LEAST_T, slopes * gains.sum(axis=1) / evidence.variance, -np.inf)
+    if t.max() <= LEAST_T:
+        return None
+    best = int(np.argmax(worth >= worth.max() - RICHER_GAIN))
+    table, weights = models(every)[best]
+    terms = [linear.terms[place] for place in np.flatnonzero(weights)] + ([table] if table else [])
+    weights = np.append(weights[weights != 0], [1.0] if table else [])
+    slope = min(slopes[best], 2.0)
+    return Validated(terms, weights * slope, held_out[best], float(t[best])) if terms else None
+
+
+class _Lasso:
+    """Holds the terms that any fold might choose, and their sums of products in each block."""
+
+    def __init__(self, evidence: Evidence, screen: Screen, trainings: list[Floats]) -> None:
+        self._evidence = evidence
+        self._thresholds: dict[Term, float] = {}
+        self._offered = {train.tobytes(): self._offer(screen, train) for train in trainings}
+        self.terms = list(self._thresholds)
+        self.values = np.empty((len(self.terms), *evidence.target.shape), np.float32)
+        for values, term in zip(self.values, self.terms, strict=True):
+            values[:] = evidence.whiten(term.read(evidence.panel))
+        self._grams = np.array([part @ part.T for part in self._parts()], np.float64)
+        self._moments = self._products_with(evidence.target)
+
+    def fit(self, train: Floats, explained: Floats | None = None) -> Floats:
+        """Return weights, [PENALTIES, terms], for the target less what is already explained."""
+        offered = self._offered[train.tobytes()]
+        (places,) = np.nonzero([term in offered for term in self.terms])
+        moments = self._moments - (0 if explained is None else self._products_with(explained))
+        gram, moment = self._grams[train].sum(axis=0), moments[train].sum(axis=0)[places]
+        gram = gram[np.ix_(places, places)]
+        # In these units, a penalty of 1 admits a term whose t passes its threshold. A fold has
+        # fewer samples, so the same edge shows there as a smaller t.
+        variance = self._evidence.variance * len(train) / len(self._grams)
+        thresholds = np.array(list(self._thresholds.values()))[places]
+        units = thresholds * np.sqrt(variance * gram.diagonal()) + 1e-30
+        gram, moment = gram / units / units[:, None], moment / units
+        # A square root of the Gram matrix stands in for all the samples.
+        sizes, axes = np.linalg.eigh(gram)
+        real = sizes > 1e-5 * sizes[-1]
+        weights = np.zeros((len(PENALTIES), len(self.terms)))
+        if not real.any():
+            return weights
+        roots = np.sqrt(sizes[real])
+        design, target = (axes[:, real] * roots).T, moment @ axes[:, real] / roots
+        alphas = np.array(PENALTIES) / len(design)
+        path = lasso_path(design, target, alphas=alphas, max_iter=100_000)[1].T
+        for penalty, lasso, out in zip(PENALTIES, path, weights, strict=True):
+            if penalty >= REFITTED and lasso.any():
+                lasso[lasso != 0] = np.linalg.lstsq(design[:, lasso != 0], target, rcond=1e-3)[0]
+            out[places] = lasso / units
+        return weights
+
+    def _offer(self, screen: Screen, train: Floats) -> set[Term]:
+        """Choose a fold's terms by its own blocks. Plain ones may help only beside another."""
+        offered = set()
+        room = max(MOST_VALUES // self._evidence.target.size // 2, 4)
+        for family in screen.families:
+            scores, threshold = family.scores(train), screen.threshold(family)
+            least = {"own": 0.0, "across": PENALTIES[2]}.get(family.kind, REFITTED) * threshold
+            for number in np.argsort(-scores)[: min(MOST_TERMS.get(family.kind, 0), room)]:
+                if scores[number] >= least:
+                    offered.add(term := family.term(int(number)))
+                    self._thresholds[term] = threshold
+        return offered
+
+    def _parts(self) -> list[Floats]:
+        return [self.values[:, b].reshape(len(self.terms), -1) for b in self._evidence.blocks]
+
+    def _products_with(self, series: Floats) -> Floats:
+        parts = zip(self._parts(), self._evidence.blocks, strict=True)
+        return np.array([part @ series[block].ravel() for part, block in parts], np.float64)
+
+
+def _fit_table(evidence: Evidence, screen: Screen, train: Floats) -> Term:
+    """Boost small trees on a grid of the inputs that look curved, and keep their value in each cell."""
+    panel, inputs = evidence.panel, _curved_inputs(screen, train)
+    shares = np.linspace(0, 1, TABLE_BINS[len(inputs) - 1] + 1)[1:-1]
+    values = (panel.read(source)[evidence.usable] for source in inputs)
+    edges = tuple(np.unique(np.quantile(one[:: len(one) // 8_192 | 1], shares)) for one in values)
+    term, shape = Term(inputs, edges), [len(one) + 1 for one in edges]
+
+    trained = np.zeros_like(evidence.usable)
+    for block in train:
+        trained[evidence.blocks[block]] = True
+    trained &= evidence.usable
+    cells = np.ravel_multi_index(term.bins(panel), shape)[trained]
+    grid = np.indices(shape).reshape(len(shape), -1).T
+    counts = np.bincount(cells, minlength=len(grid))
+    sums, met = np.bincount(cells, evidence.target[trained], len(grid)), counts > 0
+    trees = GradientBoostingRegressor(
+        n_estimators=12 * len(inputs),
+        learning_rate=0.7,
+        max_depth=3,
+        init="zero",
+        min_weight_fraction_leaf=min(max(0.01, 30 / len(cells)), 0.5),
+        min_impurity_decrease=SPLIT_GAIN * evidence.variance / len(cells),
+        random_state=0,
+    )
+    if met.sum() < 2:
+        return replace(term, table=np.zeros(shape, np.float32))
+    trees.fit(grid[met], sums[met] / counts[met], sample_weight=counts[met])
+    return replace(term, table=trees.predict(grid).reshape(shape).astype(np.float32))
+
+
+def _curved_inputs(screen: Screen, train: Floats) -> tuple[Input, ...]:
+    """Return the inputs of the best curve or product, and of others beyond chance."""
+    ranked: list[tuple[float, Term]] = []
+    for family in screen.families:
+        if family.kind in ("curve", "product"):
+            margins = family.scores(train) - screen.threshold(family)
+            ranked += [(margins[n], family.term(int(n))) for n in np.argsort(-margins)[:3]]
+    ranked.sort(key=lambda pair: -pair[0])
+    chosen: dict[int, Input] = {}
+    for margin, term in ranked:
+        # Weaker candidates are mostly echoes of the best one, in inputs that correlate with it.
+        more = {source.column.feature: source for source in term.inputs} | chosen
+        if not chosen or (margin > max(ranked[0][0] / 3, 0) and len(more) <= len(TABLE_BINS)):
+            chosen = more
+    return tuple(chosen.values())
