@@ -16,10 +16,16 @@ LEARNERS = {
 BASELINES = {
     "flat": ".baselines:Flat",
     "buy-and-hold": ".baselines:BuyAndHold",
+    "equal-weight": ".baselines:EqualWeight",
     "momentum": ".baselines:Momentum",
     "mean-reversion": ".baselines:MeanReversion",
+    "cross-momentum": ".baselines:CrossMomentum",
     "random": ".baselines:Random",
     "twap": ".baselines:Twap",
+    "at-once": ".baselines:AtOnce",
+    "post-and-wait": ".baselines:PostAndWait",
+    "join-best": ".baselines:JoinBest",
+    "avellaneda-stoikov": ".baselines:AvellanedaStoikov",
     "optimal": ".baselines:Optimal",
 }
 BUILT_IN = LEARNERS | BASELINES

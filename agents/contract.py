@@ -103,6 +103,8 @@ class Step:
     decision: Decision
     outcome: Records
     next_obs: Observation
+    # Whether it is another account's step, read from a journal.
+    offline: bool = False
 
     @property
     def executed(self) -> Floats:

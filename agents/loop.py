@@ -3,7 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from ..simulator.core.tape import Tick
+import numpy as np
+
+from ..simulator.core.ledger import OUTCOME
+from ..simulator.core.tape import Tape, Tick
 from ..simulator.core.venue import Venue
 from ..simulator.support.kernels import Records
 
@@ -25,3 +28,12 @@ def play(
             runner.learn()
         outcomes = venue.settle(next_tick)
         yield outcomes
+
+
+def play_tape(venue: Venue, runners: Sequence["Runner"], tape: Tape) -> dict[str, Records]:
+    """Trade through the ticks that follow the venue's. Return outcomes, [ticks, instruments]."""
+    outcomes = {runner.name: np.empty(tape.quotes.shape, OUTCOME) for runner in runners}
+    for row, settled in enumerate(play(venue, runners, tape.ticks(venue.tick.number + 1))):
+        for name, rows in outcomes.items():
+            rows[row] = settled[name]
+    return outcomes

@@ -17,7 +17,7 @@ class SeenTicks:
         count = len(terms.instruments)
         shape = (max(MOST_INSTRUMENT_TICKS // count, 4_096), count)
         self._quotes = np.empty(shape, QUOTE)
-        self._fill_quotes = np.empty(shape, FILL_QUOTE)
+        self._fill_quotes = np.zeros(shape, FILL_QUOTE)
         self._features = np.empty((*shape, len(terms.market_features)), np.float32)
         self._order_ticks = terms.order_ticks
         self._added = 0

@@ -62,9 +62,9 @@ def export(
     as_json: options.Json = False,
 ) -> None:
     """Write a run's fills as CSV or Parquet."""
-    from ..simulator.journal.export import export_fills
+    from ..simulator.journal.export import export_table
 
-    count = export_fills(run, file)
+    count = export_table(run, file)
     if as_json:
         print_json({"file": str(file), "fills": count})
     else:

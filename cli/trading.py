@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..agents.registry import own_settings, parse_agents
-from ..simulator.core.ledger import quote_charges
+from ..simulator.core.risk import quote_charges
 from ..simulator.journal.folder import has_journal
 from ..simulator.journal.resuming import settle_settings
 from ..simulator.settings import Settings, load_settings

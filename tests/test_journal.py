@@ -14,7 +14,7 @@ from tickdesk.research.backtest import Backtest
 from tickdesk.simulator.journal.audit import audit
 from tickdesk.simulator.journal.control import command, read_status
 from tickdesk.simulator.journal.experience import experience
-from tickdesk.simulator.journal.export import export_fills
+from tickdesk.simulator.journal.export import export_table
 from tickdesk.simulator.support.errors import InputError
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
@@ -158,7 +158,7 @@ def test_a_run_as_a_market_gives_the_same_accounts(tmp_path, market):
 @pytest.mark.parametrize("name", ["fills.csv", "fills.parquet"])
 def test_exported_fills_add_up_to_the_account(original, tmp_path, name):
     run, summary = original
-    export_fills(run, tmp_path / name)
+    export_table(run, tmp_path / name)
     table = (pl.read_csv if name.endswith("csv") else pl.read_parquet)(tmp_path / name)
     own = table.filter(account="random")
     assert len(own) == summary["agents"]["random"]["fills"]
@@ -168,14 +168,14 @@ def test_exported_fills_add_up_to_the_account(original, tmp_path, name):
 
 def test_a_symbol_is_exported_as_text_and_not_as_a_formula(tmp_path):
     backtest(tmp_path / "run", write_quotes(tmp_path / "quotes.csv", symbol="=1+1"))
-    export_fills(tmp_path / "run", tmp_path / "fills.csv")
+    export_table(tmp_path / "run", tmp_path / "fills.csv")
     with (tmp_path / "fills.csv").open() as file:
         assert {row["instrument"] for row in csv.DictReader(file)} == {"'=1+1"}
 
 
 def test_a_run_without_fills_exports_its_header(tmp_path):
     backtest(tmp_path, {"agents": ["flat"], "ticks": 2})
-    assert export_fills(tmp_path, tmp_path / "fills.csv") == 0
+    assert export_table(tmp_path, tmp_path / "fills.csv") == 0
     assert (tmp_path / "fills.csv").read_text().startswith("time,tick,account,instrument,quantity")
 
 
@@ -241,7 +241,7 @@ def test_a_run_on_several_files_resumes_from_another_folder(cli, tmp_path):
 def test_an_export_replaces_an_export_and_nothing_else(original, tmp_path, name):
     (path := tmp_path / name).write_text("date,close\n2024-01-02,5\n")
     with pytest.raises(InputError, match="did not write it"):
-        export_fills(original[0], path)
+        export_table(original[0], path)
     assert path.read_text() == "date,close\n2024-01-02,5\n"
     path.unlink()
-    assert export_fills(original[0], path) == export_fills(original[0], path) > 0
+    assert export_table(original[0], path) == export_table(original[0], path) > 0

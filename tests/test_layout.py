@@ -37,7 +37,7 @@ def test_imports_point_one_way(folder):
 def test_the_simulator_has_no_event_loop_bus_or_torch():
     libraries = {name.split(".")[0] for name in imports_of("simulator")}
     assert "numba" in libraries
-    assert libraries.isdisjoint({"asyncio", "aiomqtt", "torch"})
+    assert libraries.isdisjoint({"asyncio", "paho", "torch"})
 
 
 @pytest.mark.parametrize(

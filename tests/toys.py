@@ -2,13 +2,17 @@
 
 import numpy as np
 
+from tickdesk.agents.loop import play
 from tickdesk.agents.registry import parse_agent
 from tickdesk.agents.runner import Runner
 from tickdesk.simulator import Conventions, Market, Section, make_quotes
 from tickdesk.simulator.core.account import Account, Limits
+from tickdesk.simulator.core.ledger import FILL
 from tickdesk.simulator.core.order import Order
+from tickdesk.simulator.core.venue import Venue
 from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
+from tickdesk.simulator.support.randomness import for_agents
 
 FREE = {"fee_bps": 0.0, "permanent": 0.0, "transient": 0.0, "aversion": 0.0, "loss_limit": False}
 
@@ -22,6 +26,21 @@ def hire(agent, market="signal", **choices):
     choices = {key.replace("__", "."): value for key, value in choices.items()}
     settings = load_settings({"market.name": market} | choices)
     return Runner(parse_agent(agent), Feed(settings).terms, settings)
+
+
+def trade(agents, choices):
+    """Play agents through a market. Return the venue, and each account's fills with their tick."""
+    settings = load_settings(choices)
+    feed = Feed(settings)
+    ticks = feed.ticks(0, feed.decisions + 1)
+    venue = Venue(feed.terms, Limits.of(settings, feed.terms), next(ticks))
+    runners = [Runner(parse_agent(agent), feed.terms, for_agents(settings)) for agent in agents]
+    fills = {runner.name: [] for runner in runners}
+    for number, _ in enumerate(play(venue, runners, ticks)):
+        for name, rows in fills.items():
+            rows += [(number, *fill) for fill in venue.accounts[name].fills.tolist()]
+    dtype = [("tick", int), *FILL.descr]
+    return venue, {name: np.array(rows, dtype) for name, rows in fills.items()}
 
 
 def exploring(target, greedy):

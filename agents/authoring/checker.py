@@ -15,7 +15,7 @@ import numpy as np
 
 from ...simulator.core import advice
 from ...simulator.core.account import Account, Limits
-from ...simulator.core.ledger import DUST
+from ...simulator.core.risk import DUST
 from ...simulator.markets.feed import Feed
 from ...simulator.settings import Settings
 from ...simulator.support.errors import InputError
@@ -83,7 +83,7 @@ class _Trial:
                 self.runner.learn()
                 self.seconds.append(time.perf_counter() - started)
             self.orders.append(_targets(order))
-            accepted = None if not order or self.account.refusal(order) else order
+            accepted = None if not order or self.account.refusal(order, self.tick) else order
             self._outcome = self.account.settle(self.tick, next_tick, accepted)
             self.tick = next_tick
             if len(self.orders) >= FEWEST_TICKS and sum(self.seconds[1:]) > seconds:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...simulator.core.ledger import quote_charges
 from ...simulator.core.observation import Observation
+from ...simulator.core.risk import quote_charges
 from ...simulator.settings.learning import DEFAULT_BUDGET, ExplorationSettings
 from ...simulator.support.kernels import Floats, kernel
 

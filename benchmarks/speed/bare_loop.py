@@ -11,7 +11,7 @@ from typing import Any
 
 import uvloop
 
-from tickdesk.services.bus.address import Credentials, Link
+from tickdesk.services.bus.address import Credentials, BrokerAddress
 from tickdesk.services.bus.broker import run_broker
 from tickdesk.services.bus.client import Bus, race
 from tickdesk.services.bus.messages import DEFAULT_DESK, Topics
@@ -32,14 +32,14 @@ def lockstep(probe: str, rounds: int) -> Result:
         forking.Process(target=lambda: uvloop.run(work(*arguments)), daemon=True).start()
 
     async def echo(name: str, heard: str, said: str) -> None:
-        bus, payload = Bus(credentials.link_for(name), name), recorded(said)
+        bus, payload = Bus(credentials.address_for(name), name), recorded(said)
         await bus.run([heard], lambda *_: bus.send(said, payload), ready.release)
 
     quieten_libraries()
     forking = multiprocessing.get_context("fork")
     ready = forking.Semaphore(0)
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        link = Link(host="127.0.0.1", port=listener.getsockname()[1])
+        link = BrokerAddress(host="127.0.0.1", port=listener.getsockname()[1])
         credentials = Credentials(secrets.token_hex(32), link, embedded=True)
         start(run_broker, listener.fileno(), credentials.secret, DEFAULT_DESK)
         start(echo, "market", TOPICS.request, TOPICS.market)
@@ -47,12 +47,12 @@ def lockstep(probe: str, rounds: int) -> Result:
             start(echo, name, TOPICS.round, TOPICS.order + name)
         if not all(ready.acquire(timeout=LIMIT_SECONDS) for _ in ("market", *RULES)):
             raise TimeoutError("A process has not reached the broker.")
-        link = credentials.link_for("execution")
+        link = credentials.address_for("execution")
         times = uvloop.run(_execute(link, recorded(TOPICS.request), recorded(TOPICS.round), rounds))
     return {"value": rounds / (times[-1] - times[-1 - rounds])}
 
 
-async def _execute(link: Link, request: bytes, report: bytes, rounds: int) -> list[float]:
+async def _execute(link: BrokerAddress, request: bytes, report: bytes, rounds: int) -> list[float]:
     """Return the time at which each round closed."""
     bus, finished = Bus(link, "execution"), asyncio.Event()
     times: list[float] = []

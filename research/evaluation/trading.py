@@ -12,16 +12,15 @@ from ...agents.built_in import BUILT_IN
 from ...agents.loop import play
 from ...agents.registry import AgentSpec
 from ...agents.runner import Runner
-from ...simulator.core.account import Account, Limits
+from ...simulator.core.account import Limits
 from ...simulator.core.advice import explain_refusal
 from ...simulator.core.ledger import OUTCOME
-from ...simulator.core.tape import FILL_QUOTE, Tape, Tick, join
+from ...simulator.core.tape import Tape, join
 from ...simulator.core.terms import Terms
 from ...simulator.core.venue import Venue
 from ...simulator.markets.feed import Feed, Stream
 from ...simulator.settings import Settings
 from ...simulator.support.errors import InputError
-from ...simulator.support.kernels import Records
 from ...simulator.support.plugins import forget
 from ...simulator.support.randomness import random_stream
 from ..scoring import MARKETS, TICKS, Scorer
@@ -86,7 +85,7 @@ def trade(spec: AgentSpec, settings: Settings, folds: Folds, seed: int) -> SeedR
     account = venue.accounts[spec.name]
     halt_reason = account.standing.halt_reason
     if not objective_of(terms).opening_position:
-        meter.add_closing(_close(account, venue.tick))
+        meter.add_closing(account.close(venue.tick))
     performance = meter.performance()
     paid = sum(training.exploration_spent for training in trainings)
     performance.figures["exploration_spent"] = paid + (
@@ -155,11 +154,3 @@ def _overlapping(tapes: Iterator[Tape], number: int, bounds: tuple[int, ...]) ->
         for start, stop in itertools.pairwise(sorted(cuts)):
             yield tape[start : stop + 1]
         last, number = [tape[end:]], number + end
-
-
-def _close(account: Account, tick: Tick) -> Records:
-    """Sell out at the last quote, with no further price move."""
-    fill_quotes = np.ones(len(tick.quotes), FILL_QUOTE)
-    fill_quotes["mid"], fill_quotes["half_spread"] = tick.quotes["mid"], tick.quotes["half_spread"]
-    account.halt("closing")
-    return account.settle(tick, tick._replace(fill_quotes=fill_quotes), None)

@@ -1,192 +1,259 @@
-"""One agent's account: its books, its exploration budget and its limits."""
+"""One agent's account. Settling a tick is three steps: risk, matching and the ledger."""
 
-import math
-from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
-from ..settings import Settings
-from ..settings.learning import DEFAULT_BUDGET
+from ..matching import queues, resting, taking
 from ..support.kernels import Floats, Records, kernel
-from . import ledger
-from .observation import Observation, observe
+from . import ledger, risk
+from .ladders import RESTING, admit_ladders, ladder_fault
+from .observation import OWN_ORDER, Observation, observe
 from .order import Order
-from .tape import DAY_NS, Tick
+from .portfolio import resize, rules_at
+from .standing import Limits, Standing, review
+from .summary import summarise
+from .tape import FILL_QUOTE, YEAR_NS, Tick
 from .terms import Terms
 
-
-@dataclass(frozen=True, kw_only=True)
-class Limits:
-    budget: float = math.inf
-    renew_daily: bool = False
-    max_loss: float = math.inf
-    max_costs: float = math.inf
-
-    @classmethod
-    def of(cls, settings: Settings, terms: Terms, *, desk: bool = True) -> "Limits":
-        """Off the desk, in training and evaluation, a loss limit holds only if it is set."""
-        budget = settings.exploration.budget
-        default_max_loss = terms.default_max_loss if desk else None
-        return cls(
-            budget=DEFAULT_BUDGET if budget is None else budget,
-            renew_daily=settings.exploration.renew == "daily",
-            max_loss=settings.risk.max_loss or default_max_loss or math.inf,
-            max_costs=settings.risk.max_costs or math.inf,
-        )
-
-
-@dataclass(slots=True)
-class Standing:
-    """An account's totals over all instruments. The limits count from the *_at_resume figures."""
-
-    pnl: float = 0.0
-    costs: float = 0.0
-    penalty: float = 0.0
-    peak_pnl: float = 0.0
-    max_drawdown: float = 0.0
-    spent: float = 0.0
-    spent_on_earlier_days: float = 0.0
-    pnl_at_resume: float = 0.0
-    costs_at_resume: float = 0.0
-    parent_orders: int = 0
-    halt_reason: str | None = None
-
-    @property
-    def spent_in_all(self) -> float:
-        return self.spent + self.spent_on_earlier_days
+__all__ = ["Account", "Limits"]
+NO_ORDER = Order()
 
 
 class Account:
+    """`resting` holds RESTING records, [instruments, side, orders], or None while none rests."""
+
     def __init__(self, terms: Terms, tick: Tick, limits: Limits | None = None) -> None:
-        self.terms = terms
-        self.limits = limits or Limits()
-        self.standing = Standing()
-        self.books = np.zeros(len(terms.instruments), ledger.BOOK)
+        self.terms, self.limits = terms, limits or Limits()
+        self.standing = Standing(terms, self.limits)
+        self.opened_ns = self.time_ns = tick.time_ns
+        self.books = np.zeros(len(terms.instruments), ledger.HOLDING)
         self.position: Floats = self.books["position"]
         self.shift: Floats = self.books["shift"]
-        ledger.open_books(terms.rules, tick.quotes, self.books)
+        self.resting: Records | None = None
+        self.rules = terms.rules.copy()
+        # An agent may change what it is shown, and no other account must feel that.
+        self._shown_terms = terms.own_copy()
+        self._rescaled = any(terms.reference_price)
+        self._fills = self._one_fill_each = np.zeros(len(self.books), ledger.FILL)
+        _open(self.rules, terms.rules, tick.quotes, self.books, self.standing.array)
 
     @property
     def budget_left(self) -> float:
-        return self.limits.budget - self.standing.spent
+        return self.limits.budget - self.standing.spent - self.standing.reserved
+
+    @property
+    def equity(self) -> float:
+        return self.terms.capital + self.standing.pnl
+
+    @property
+    def fills(self) -> Records:
+        """The FILL records of the last tick settled."""
+        return self._fills[self._fills["quantity"] != 0]
+
+    @property
+    def own_orders(self) -> Records | None:
+        """The resting orders as an agent sees them."""
+        if self.resting is None:
+            return None
+        orders = np.empty(self.resting.shape, OWN_ORDER)
+        orders["price"], orders["ahead"] = self.resting["price"], self.resting["ahead"]
+        orders["size"] = self.resting["size"] / self.rules["max_position"][:, None, None]
+        return orders
 
     def observe(self, tick: Tick) -> Observation:
-        return observe(self.terms, tick, self.position, self.shift, self.budget_left)
+        terms = self._shown_terms
+        rules = self.rules.copy() if self._rescaled else terms.rules
+        holdings = (self.position, self.shift, self.budget_left, self.equity, self.own_orders)
+        return observe(terms, tick, *holdings, rules)
 
-    def refusal(self, order: Order) -> str | None:
-        """Name the reason why an order may not be filled."""
-        target, greedy = self._targets(order)
-        if self.standing.halt_reason:
+    def refusal(self, order: Order, tick: Tick) -> str | None:
+        """Name the reason why an order on this tick may not be filled."""
+        if self.standing.halted:
             return "halted"
-        if not len(target) == len(greedy) == len(self.books):
-            return "wrong_shape"
-        return (None, "not_finite", "position_limit")[_fault(target, greedy)]
+        count, worst = len(self.books), 0
+        if order.target is not None:
+            if order.target.shape != (count,):
+                return "wrong_shape"
+            worst = risk.worst_fault(
+                self.rules, tick.quotes, self.books, order.target, order.weights
+            )
+        if order.ladders is not None and not worst:
+            if not order.has_ladders_for(count):
+                return "wrong_shape"
+            worst = ladder_fault(tick.quotes, order.ladders)
+        return risk.FAULTS[worst] or (order.greedy and self.refusal(order.greedy, tick))
 
     def settle(self, tick: Tick, next_tick: Tick, order: Order | None) -> Records:
-        """Fill an order decided on `tick`, or hold for None. Return an OUTCOME per instrument."""
-        rules, limits, standing = self.terms.rules, self.limits, self.standing
-        target, greedy = self._targets(order or Order())
-        outcomes = np.empty(len(rules), ledger.OUTCOME)
-        standing.spent, pnl, costs, penalty = ledger.settle(
-            rules,
-            tick.quotes,
-            next_tick.quotes,
-            next_tick.fill_quotes,
-            self.books,
-            target,
-            greedy,
-            standing.spent,
-            limits.budget,
-            standing.halt_reason is not None,
+        """Fill an order decided on `tick`. Return an OUTCOME for each instrument.
+
+        With no order, positions are held and resting orders stay.
+        """
+        asked = order or NO_ORDER
+        greedy, target = asked.greedy or asked, self._fractions(asked, tick)
+        targets = (target, target if greedy is asked else self._fractions(greedy, tick))
+        stretch = risk.UNLIMITED if asked.weights and self.terms.follows_equity else 1.0
+        outcomes = np.zeros(len(self.books), ledger.OUTCOME)
+        market = (tick.quotes, next_tick.quotes, next_tick.fill_quotes)
+        state = (self.terms.rules, self.books, self.standing.array, tick.time_ns, next_tick.time_ns)
+        self.time_ns = next_tick.time_ns
+        if self.resting is None and asked.ladders is None and greedy.ladders is None:
+            self._fills = fills = self._one_fill_each
+            settle_taking(self.rules, *market, *targets, stretch, fills, *state, outcomes)
+            return outcomes
+
+        holdings = (self.books, self.standing.array)
+        positions = risk.admit(
+            self.rules, tick.quotes, market[2], *holdings, *targets, stretch, outcomes
+        )
+        ladders = (self._ladders(one if order else None) for one in (asked, greedy))
+        admitted = admit_ladders(self.rules, tick.quotes, *holdings, *ladders, positions, outcomes)
+        self._fills, self.resting = resting.match(
+            self.rules,
+            *market,
+            *resting.events_before(next_tick),
+            *holdings,
+            np.zeros((len(self.books), 2, 0), RESTING) if self.resting is None else self.resting,
+            (positions, *admitted),
+            queues.MODELS.index(self.terms.queue),
+            tick.time_ns,
             outcomes,
         )
-        standing.pnl += pnl
-        standing.costs += costs
-        standing.penalty += penalty
-        if standing.pnl > standing.peak_pnl:
-            standing.peak_pnl = standing.pnl
-        elif standing.peak_pnl - standing.pnl > standing.max_drawdown:
-            standing.max_drawdown = standing.peak_pnl - standing.pnl
-        if self.terms.order_ticks and not standing.halt_reason:
-            standing.parent_orders += int(tick.quotes["closing"].sum())
-        if limits.renew_daily and tick.time_ns // DAY_NS != next_tick.time_ns // DAY_NS:
-            standing.spent_on_earlier_days += standing.spent
-            standing.spent = 0.0
-        if standing.pnl_at_resume - standing.pnl > limits.max_loss:
-            self.halt("max_loss")
-        elif standing.costs - standing.costs_at_resume > limits.max_costs:
-            self.halt("max_costs")
+        _post(self.rules, *market, self._fills, *state, outcomes)
+        if self.standing.halted or not self.resting["size"].any():
+            self.cancel()
         return outcomes
 
-    def _targets(self, order: Order) -> tuple[Floats, Floats]:
-        target = order.target
-        if target is None:
-            target = self.position / self.terms.rules["max_position"]
-        return target, self._targets(order.greedy)[0] if order.greedy else target
+    def close(self, tick: Tick) -> Records:
+        """Sell out at this tick's own quote, with no further price move, and trade no more."""
+        fill_quotes = np.zeros(len(tick.quotes), FILL_QUOTE)
+        for field in ("mid", "half_spread"):
+            fill_quotes[field] = tick.quotes[field]
+        fill_quotes["cost_scale"] = 1.0
+        self.halt("closing")
+        return self.settle(tick, tick._replace(fill_quotes=fill_quotes), None)
 
     def halt(self, reason: str) -> None:
         """Close all positions at the next fill, at the usual costs, and take no more orders."""
-        self.standing.halt_reason = self.standing.halt_reason or reason
+        self.standing.halt(reason, self.time_ns)
+        self.cancel()
 
     def resume(self) -> None:
-        """Take orders again. A limit that was breached counts anew from here."""
-        standing = self.standing
-        if standing.pnl_at_resume - standing.pnl > self.limits.max_loss:
-            standing.pnl_at_resume = standing.pnl
-        if standing.costs - standing.costs_at_resume > self.limits.max_costs:
-            standing.costs_at_resume = standing.costs
-        standing.halt_reason = None
+        self.standing.resume()
+
+    def cancel(self) -> None:
+        self.resting = None
+        self.standing.record["reserved"] = 0.0
 
     def summary(self) -> dict[str, Any]:
-        books, standing = self.books, self.standing
-        sums = books.view(np.float64).reshape(len(books), -1).sum(axis=0).tolist()
-        total = dict(zip(ledger.BOOK.names or (), sums, strict=True))
-        pnl = total["gross_pnl"] - total["spread"] - total["fees"] - total["impact"]
-        figures = {
-            "pnl": pnl,
-            **{key: total[key] for key in ("gross_pnl", "spread", "fees", "impact", "turnover")},
-            "fills": int(total["fills"]),
-            "risk_penalty": total["penalty"],
-            "cash": self.terms.capital + total["cash"],
-            "realised": total["realised"],
-            "unrealised": float(self.position @ (books["mark"] - books["average_price"])),
-            "exposure": float(np.abs(self.position * books["mark"]).sum()),
-            "drawdown": standing.peak_pnl - standing.pnl,
-            "max_drawdown": standing.max_drawdown,
-            "exploration_spent": standing.spent_in_all,
-            "exploration_budget": _finite(self.limits.budget),
-            "budget_left": _finite(self.budget_left),
-            "halted": standing.halt_reason is not None,
-            "halt_reason": standing.halt_reason,
-        }
-        if standing.parent_orders:
-            figures["parent_orders"] = standing.parent_orders
-            # The block arrives at the mid, so all that is lost from there is shortfall.
-            figures["implementation_shortfall"] = -pnl / standing.parent_orders
-        return figures
+        return summarise(self)
 
     def state(self) -> dict[str, Any]:
         """Return all that `restore` needs, as plain numbers and lists."""
-        books = {field: self.books[field].tolist() for field in ledger.BOOK.names or ()}
-        return {"books": books, "standing": asdict(self.standing)}
+        return {
+            "books": _as_lists(self.books),
+            "standing": self.standing.state(),
+            "opened_ns": self.opened_ns,
+            "resting": None if self.resting is None else _as_lists(self.resting),
+        }
 
-    def restore(self, state: dict[str, Any]) -> None:
-        for field, values in state["books"].items():
-            self.books[field] = values
-        self.standing = Standing(**state["standing"])
+    def restore(self, state: dict[str, Any], tick: Tick) -> None:
+        _from_lists(state["books"], self.books)
+        self.standing.restore(state["standing"])
+        self.opened_ns, self.time_ns = state["opened_ns"], tick.time_ns
+        self.rules[:] = rules_at(self.terms, tick.quotes, self.equity)
+        if orders := state.get("resting"):
+            self.resting = _from_lists(orders, np.zeros(np.shape(orders["size"]), RESTING))
+
+    def _fractions(self, order: Order, tick: Tick) -> Floats:
+        if order.target is None:
+            return self.position / self.rules["max_position"]
+        if order.weights:
+            holdings = (self.books, self.standing.array)
+            return risk.fractions_of(self.rules, tick.quotes, *holdings, order.target)
+        return order.target
+
+    def _ladders(self, order: Order | None) -> Floats:
+        if order is None and (own := self.own_orders) is not None:
+            return np.stack([own["price"], own["size"]], axis=-1)
+        if order is None or order.ladders is None or self.standing.halted:
+            return np.zeros((len(self.books), 2, 1, 2))
+        return order.ladders
 
 
-def _finite(value: float) -> float | None:
-    return value if math.isfinite(value) else None
+def _as_lists(records: Records) -> dict[str, Any]:
+    return {field: records[field].tolist() for field in records.dtype.names or ()}
+
+
+def _from_lists(lists: dict[str, Any], records: Records) -> Records:
+    for field, values in lists.items():
+        records[field] = values
+    return records
 
 
 @kernel
-def _fault(target: Floats, greedy: Floats) -> int:
-    worst = 0
-    for i in range(len(target)):
-        if not (math.isfinite(target[i]) and math.isfinite(greedy[i])):
-            return 1
-        if max(abs(target[i]), abs(greedy[i])) > 1 + ledger.DUST:
-            worst = 2
-    return worst
+def _open(
+    rules: Records, first: Records, quotes: Records, books: Records, standings: Records
+) -> None:
+    ledger.open_books(rules, quotes, books)
+    resize(rules, first, quotes, books, standings[0])
+
+
+@kernel
+def _post(
+    rules: Records,
+    quotes: Records,
+    next_quotes: Records,
+    fill_quotes: Records,
+    fills: Records,
+    first_rules: Records,
+    books: Records,
+    standings: Records,
+    time_ns: int,
+    next_time_ns: int,
+    outcomes: Records,
+) -> None:
+    standing, years = standings[0], (next_time_ns - time_ns) / YEAR_NS
+    ledger.post(rules, quotes, next_quotes, fill_quotes, fills, years, books, standing, outcomes)
+    review(standing, time_ns, next_time_ns)
+    if standing["rescaled"]:
+        resize(rules, first_rules, next_quotes, books, standing)
+
+
+@kernel
+def settle_taking(
+    rules: Records,
+    quotes: Records,
+    next_quotes: Records,
+    fill_quotes: Records,
+    target: Floats,
+    greedy: Floats,
+    stretch: float,
+    fills: Records,
+    first_rules: Records,
+    books: Records,
+    standings: Records,
+    time_ns: int,
+    next_time_ns: int,
+    outcomes: Records,
+) -> None:
+    """The three steps in one call, for an account with no resting orders."""
+    positions = risk.admit(
+        rules, quotes, fill_quotes, books, standings, target, greedy, stretch, outcomes
+    )
+    taking.match(
+        rules, quotes, next_quotes, fill_quotes, books, positions, outcomes, time_ns, fills
+    )
+    _post(
+        rules,
+        quotes,
+        next_quotes,
+        fill_quotes,
+        fills,
+        first_rules,
+        books,
+        standings,
+        time_ns,
+        next_time_ns,
+        outcomes,
+    )

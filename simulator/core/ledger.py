@@ -1,66 +1,40 @@
-"""The kernel that fills one account's orders and keeps its books."""
+"""The last step of settling: fills and carry go into the books, which are then marked."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from ..support.kernels import Floats, Records, kernel, record
-from .costs import exploration_charge, fee, own_impact, risk_penalty
+from ..support.kernels import Records, kernel, record
+from .costs import risk_penalty
 
-# One instrument's running totals. cash starts at 0, and shift is permanent + transient.
-BOOK = record(
-    "position",
-    "cash",
-    "average_price",
-    "realised",
-    "mark",
-    "permanent",
-    "transient",
-    "shift",
-    "gross_pnl",
-    "spread",
-    "fees",
-    "impact",
-    "penalty",
-    "turnover",
-    "fills",
+# One instrument's running totals. cash starts at 0, shift is permanent + transient, and asked is
+# the last target.
+HOLDING = record(
+    *("position", "cash", "average_price", "realised", "mark", "permanent", "transient", "shift"),
+    *("gross_pnl", "spread", "fees", "impact", "penalty", "turnover", "fills"),
+    *("carry", "maker_fills", "maker_turnover", "maker_pnl", "asked"),
 )
-# What one decision came to. target is the position reached, as a fraction; mid is the mid in
-# force at the fill; denied is 1 where the budget could not cover the charge.
+# mid is the mid in force, position the one that the fill leaves, and charge its exploration.
+FILL = np.dtype(
+    [(field, np.int64) for field in ("instrument", "time_ns", "reason")]
+    + record("quantity", "price", "mid", "spread", "fee", "impact", "charge", "position").descr
+)
+# The first two take. The others are why a resting order filled.
+REASONS = ("taken", "ended", "queue", "trade-through", "crossed")
+TAKEN, ENDED, QUEUE, TRADE_THROUGH, CROSSED = range(len(REASONS))
+# What one decision came to. target is the position reached, as a fraction. quantity, price and mid
+# are those of what was taken. denied is 1 where the budget could not cover exploring. largest is
+# the largest position in force, and halted a place in HALT_REASONS. bought and sold
+# are the units of resting orders, and maker_pnl is what those fills are worth at the next mid.
+# A fresh bid above sold_down_to, or a fresh ask below bought_up_to, would have filled. dividend,
+# funding and lapsed say what any order met, so that an account learns of them though it be flat.
 OUTCOME = record(
-    "target",
-    "quantity",
-    "price",
-    "mid",
-    "spread",
-    "fee",
-    "impact",
-    "charge",
-    "denied",
-    "pnl",
-    "penalty",
+    *("target", "quantity", "price", "mid", "spread", "fee", "impact", "charge", "denied"),
+    *("pnl", "penalty", "carry", "largest", "halted", "dividend", "funding", "lapsed"),
+    *("bought", "sold", "maker_turnover", "maker_fills", "maker_pnl"),
+    *("sold_down_to", "bought_up_to"),
 )
-# A smaller change is the rounding of a 32-bit target that means "hold".
-DUST = 1e-6
-
-
-@kernel
-def reachable(rule: Any, quote: Any, held: float, target: float) -> float:
-    """Return the position, in units, that an order for a fractional target leads to."""
-    if quote["closing"]:
-        return 0.0
-    size, lot = rule["max_position"], rule["lot_size"]
-    low, high = (0.0, held) if rule["opening"] else (-size, size)
-    low, high = max(low, held - rule["max_order"]), min(high, held + rule["max_order"])
-    wanted = min(max(target * size, low), high)
-    if lot:
-        lots = min(np.rint(wanted / lot), np.floor(high / lot + DUST))
-        wanted = max(lots, np.ceil(low / lot - DUST)) * lot
-        if not low - DUST * lot <= wanted <= high + DUST * lot:
-            return held
-    position = held if abs(wanted - held) < DUST * size else wanted
-    return 0.0 if abs(wanted) < DUST * size else position
 
 
 @kernel
@@ -75,37 +49,73 @@ def _track_average_price(book: Any, quantity: float, price: float) -> None:
 
 
 @kernel
-def _fill(rule: Any, quote: Any, fill_quote: Any, book: Any, position: float, out: Any) -> None:
-    quantity = position - book["position"]
-    # No early return for a hold: a branch that cannot be foreseen costs more than the sums.
-    trades = quantity != 0
-    half_spread = fill_quote["half_spread"] * fill_quote["cost_scale"]
-    impact = book["shift"] + own_impact(rule, quote, quantity) * fill_quote["cost_scale"]
-    price = fill_quote["mid"] + impact + math.copysign(half_spread, quantity)
-    out["quantity"], out["mid"] = quantity, fill_quote["mid"]
-    out["price"] = price if trades else fill_quote["mid"]
-    out["spread"] = half_spread * abs(quantity)
-    out["impact"] = impact * quantity + 0.0
-    out["fee"] = fee(rule, quantity, price)
-
-    _track_average_price(book, quantity, price)
-    book["position"] = position
-    book["cash"] -= quantity * price + out["fee"]
-    book["permanent"] += rule["permanent"] * quantity
-    book["transient"] += rule["transient"] * quantity
-    book["spread"] += out["spread"]
-    book["impact"] += out["impact"]
-    book["fees"] += out["fee"]
-    book["turnover"] += abs(quantity * price)
-    book["fills"] += trades
+def _count_maker_fill(totals: Any, quantity: float, price: float, next_mid: float) -> None:
+    totals["maker_fills"] += 1
+    totals["maker_turnover"] += abs(quantity * price)
+    totals["maker_pnl"] += quantity * (next_mid - price)
 
 
 @kernel
-def _hand_over(rule: Any, book: Any, mid: float) -> None:
-    """Start a parent order: the block arrives at the mid, free of cost and of old impact."""
-    book["cash"] -= (rule["opening"] - book["position"]) * mid
+def _post_fill(rule: Any, fill: Any, next_mid: float, book: Any, out: Any) -> None:
+    """Until the instrument is marked, out["pnl"] is before costs."""
+    quantity, price = fill["quantity"], fill["price"]
+    out["pnl"] += book["position"] * (fill["mid"] - book["mark"])
+    out["spread"] += fill["spread"]
+    out["fee"] += fill["fee"]
+    out["impact"] += fill["impact"]
+    if fill["reason"] < QUEUE:
+        out["quantity"], out["price"], out["mid"] = quantity, price, fill["mid"]
+        book["permanent"] += rule["permanent"] * quantity
+        book["transient"] += rule["transient"] * quantity
+    else:
+        out["bought"] += max(quantity, 0.0)
+        out["sold"] += max(-quantity, 0.0)
+        out["charge"] += fill["charge"]
+        _count_maker_fill(out, quantity, price, next_mid)
+        _count_maker_fill(book, quantity, price, next_mid)
+    _track_average_price(book, quantity, price)
+    book["position"], book["mark"] = fill["position"], fill["mid"]
+    book["cash"] -= quantity * price + fill["fee"]
+    book["turnover"] += abs(quantity * price)
+    book["fills"] += quantity != 0
+
+
+@kernel
+def _mark(
+    rule: Any, quote: Any, fill_quote: Any, next_mid: float, years: float, book: Any, out: Any
+) -> None:
+    position = book["position"]
+    held_before = position - out["quantity"] - out["bought"] + out["sold"]
+    carry = held_before * fill_quote["dividend"] + position * fill_quote["funding"]
+    carry += min(position, 0.0) * abs(quote["mid"]) * rule["borrow_rate"] * years
+    # Mark at the unaffected mid: marking at a price that we pushed
+    # would reward an agent for its own impact.
+    gross = out["pnl"] + position * (next_mid - book["mark"]) + carry
+    out["target"], out["carry"] = position / rule["max_position"], carry + 0.0
+    out["dividend"], out["funding"] = fill_quote["dividend"], fill_quote["funding"]
+    out["lapsed"] = fill_quote["cost_scale"] == 0
+    out["largest"] = rule["max_position"]
+    out["pnl"] = gross - (out["spread"] + out["fee"] + out["impact"])
+    out["penalty"] = risk_penalty(rule, quote, position)
+    book["mark"] = next_mid
+    book["cash"] += carry
+    book["carry"] += carry
+    book["gross_pnl"] += gross
+    book["spread"] += out["spread"]
+    book["fees"] += out["fee"]
+    book["impact"] += out["impact"]
+    book["penalty"] += out["penalty"]
+    book["transient"] *= rule["decay"]
+    book["shift"] = book["permanent"] + book["transient"]
+
+
+@kernel
+def _hand_over(rule: Any, quote: Any, book: Any) -> None:
+    """Start afresh. A parent order's block arrives at the mid, free of cost and of old impact."""
+    mid, block = quote["mid"], -rule["opening"] if quote["buying"] else rule["opening"]
+    book["cash"] -= (block - book["position"]) * mid
     book["realised"] += book["position"] * (mid - book["average_price"])
-    book["position"] = rule["opening"]
+    book["position"] = block
     book["average_price"] = book["mark"] = mid
     book["permanent"] = book["transient"] = book["shift"] = 0.0
 
@@ -113,77 +123,40 @@ def _hand_over(rule: Any, book: Any, mid: float) -> None:
 @kernel
 def open_books(rules: Records, quotes: Records, books: Records) -> None:
     for i in range(len(books)):
-        _hand_over(rules[i], books[i], quotes[i]["mid"])
+        _hand_over(rules[i], quotes[i], books[i])
 
 
 @kernel
-def settle(
+def post(
     rules: Records,
     quotes: Records,
     next_quotes: Records,
     fill_quotes: Records,
+    fills: Records,
+    years: float,
     books: Records,
-    target: Floats,
-    greedy: Floats,
-    spent: float,
-    budget: float,
-    halted: bool,
+    standing: Any,
     outcomes: Records,
-) -> tuple[float, float, float, float]:
-    """Fill the targets decided on `quotes`, then mark at `next_quotes`.
-
-    Return the exploration spent so far, and this tick's P&L, costs and risk penalty.
-    """
-    pnl = costs = penalty = 0.0
+) -> None:
+    """Book a tick. fills are in the order of their instruments, and within each, of time."""
+    pnl = costs = penalty = exposure = 0.0
+    posted = 0
     for i in range(len(books)):
         rule, quote, book, out = rules[i], quotes[i], books[i], outcomes[i]
-        held = book["position"]
-        position = 0.0 if halted else reachable(rule, quote, held, target[i])
-        out["charge"] = out["denied"] = 0.0
-        if not fill_quotes[i]["cost_scale"]:
-            position = held
-        elif greedy[i] != target[i] and not halted:
-            fallback = reachable(rule, quote, held, greedy[i])
-            charge = exploration_charge(rule, quote, held, position, fallback)
-            if spent + charge <= budget:
-                spent += charge
-                out["charge"] = charge
-            else:
-                position = fallback
-                out["denied"] = 1.0
-        _fill(rule, quote, fill_quotes[i], book, position, out)
-
-        # Mark at the unaffected mid: marking at a price that we pushed
-        # would reward an agent for its own impact.
-        mark = next_quotes[i]["mid"]
-        gross = held * (out["mid"] - quote["mid"]) + position * (mark - out["mid"])
-        cost = out["spread"] + out["fee"] + out["impact"]
-        out["target"] = position / rule["max_position"]
-        out["pnl"] = gross - cost
-        out["penalty"] = risk_penalty(rule, quote, position)
-        book["mark"] = mark
-        book["gross_pnl"] += gross
-        book["penalty"] += out["penalty"]
-        book["transient"] *= rule["decay"]
-        book["shift"] = book["permanent"] + book["transient"]
-        if quote["closing"] and not halted:
-            _hand_over(rule, book, mark)
+        next_mid = next_quotes[i]["mid"]
+        while posted < len(fills) and fills[posted]["instrument"] == i:
+            _post_fill(rule, fills[posted], next_mid, book, out)
+            posted += 1
+        _mark(rule, quote, fill_quotes[i], next_mid, years, book, out)
+        out["halted"] = standing["halt"]
+        if quote["closing"] and not standing["halt"]:
+            _hand_over(rule, next_quotes[i], book)
+            standing["parent_orders"] += rule["opening"] != 0
         pnl += out["pnl"]
-        costs += cost
+        costs += out["spread"] + out["fee"] + out["impact"]
         penalty += out["penalty"]
-    return spent, pnl, costs, penalty
-
-
-@kernel
-def quote_charges(
-    rules: Records, quotes: Records, held: Floats, target: Floats, greedy: Floats
-) -> Floats:
-    """Return what `settle` would charge for exploring. Positions are fractions."""
-    charges = np.empty(len(rules))
-    for i in range(len(rules)):
-        rule, quote = rules[i], quotes[i]
-        units = held[i] * rule["max_position"]
-        asked = reachable(rule, quote, units, target[i])
-        fallback = reachable(rule, quote, units, greedy[i])
-        charges[i] = exploration_charge(rule, quote, units, asked, fallback)
-    return charges
+        exposure += abs(book["position"] * next_mid)
+    standing["exposure"] = exposure
+    standing["pnl"] += pnl
+    standing["costs"] += costs
+    standing["penalty"] += penalty

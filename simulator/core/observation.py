@@ -7,19 +7,25 @@ import numpy as np
 from ..support.errors import InputError
 from ..support.kernels import Floats, Records, kernel, record
 from .costs import cost_curve, reward_unit
-from .tape import QUOTE, Tick
+from .portfolio import rules_at
+from .tape import OPEN, QUOTE, Tick
 from .terms import Terms
 
 # The account comes first: numba would take a record that begins like QUOTE for one.
 SEEN = record("position", "shift", *(QUOTE.names or ()))
 
 
+# One of the account's own limit orders: the size left as a fraction of the largest position, and
+# the units ahead of it, which are infinite while unknown. An empty place has size 0.
+OWN_ORDER = record("price", "size", "ahead")
+
+
 @dataclass(slots=True)
 class Observation:
     """rows is [instruments, features], as terms.features names them. obs["name"] is a column.
 
-    quotes holds each instrument's mid, half_spread, variance, eta, volume and closing, the
-    account's position as a fraction, and the price shift left by its own trades.
+    quotes holds each instrument's QUOTE, the account's position as a fraction, and the price shift
+    left by its own trades. rules are the terms as the kernels take them, as they stand now.
     """
 
     tick: int
@@ -28,6 +34,9 @@ class Observation:
     quotes: Records
     terms: Terms
     budget_left: float
+    equity: float
+    rules: Records
+    own_orders: Records | None = None
     rehearsal: bool = False
 
     @property
@@ -35,13 +44,35 @@ class Observation:
         return self.quotes["position"]
 
     @property
-    def rules(self) -> Records:
-        """The terms as the kernels take them, with the largest position of this moment."""
-        return self.terms.rules
-
-    @property
     def mid(self) -> Floats:
         return self.quotes["mid"]
+
+    @property
+    def bid(self) -> Floats:
+        return self.quotes["mid"] - self.quotes["half_spread"]
+
+    @property
+    def ask(self) -> Floats:
+        return self.quotes["mid"] + self.quotes["half_spread"]
+
+    @property
+    def bid_size(self) -> Floats:
+        return self.quotes["bid_size"]
+
+    @property
+    def ask_size(self) -> Floats:
+        return self.quotes["ask_size"]
+
+    @property
+    def tradable(self) -> Floats:
+        return self.quotes["status"] == OPEN
+
+    @property
+    def resting(self) -> Records:
+        """OWN_ORDER records, [instruments, (bids, asks), orders], best price first."""
+        if self.own_orders is None:
+            return np.zeros((len(self.rows), 2, 1), OWN_ORDER)
+        return self.own_orders
 
     def __getitem__(self, name: str) -> Floats:
         column = self.terms.columns.get(name)
@@ -52,17 +83,26 @@ class Observation:
 
 
 def observe(
-    terms: Terms, tick: Tick, position: Floats, shift: Floats, budget_left: float
+    terms: Terms,
+    tick: Tick,
+    position: Floats,
+    shift: Floats,
+    budget_left: float,
+    equity: float | None = None,
+    own_orders: Records | None = None,
+    rules: Records | None = None,
 ) -> Observation:
     """Join a tick to an account's holdings, in units and in price.
 
     The arrays are copies, so that none leads to later ticks or to the ledger.
     """
-    count = len(position)
+    count, equity = len(position), terms.capital if equity is None else equity
+    rules = rules_at(terms, tick.quotes, equity) if rules is None else rules
     rows = np.empty((count, len(terms.features)), np.float32)
     seen = np.empty(count, SEEN)
-    _observe(terms.rules, tick.quotes, tick.features, position, shift, rows, seen)
-    return Observation(tick.number, tick.time_ns, rows, seen, terms, budget_left)
+    _observe(rules, tick.quotes, tick.features, position, shift, rows, seen)
+    number, time_ns = tick.number, tick.time_ns
+    return Observation(number, time_ns, rows, seen, terms, budget_left, equity, rules, own_orders)
 
 
 @kernel
@@ -101,4 +141,7 @@ def _observe(
         copy["mid"], copy["half_spread"] = quote["mid"], quote["half_spread"]
         copy["variance"], copy["closing"] = quote["variance"], quote["closing"]
         copy["eta"], copy["volume"] = quote["eta"], quote["volume"]
+        copy["bid_size"], copy["ask_size"] = quote["bid_size"], quote["ask_size"]
+        copy["tick_size"], copy["status"] = quote["tick_size"], quote["status"]
+        copy["buying"] = quote["buying"]
         copy["position"], copy["shift"] = position[i] / rules[i]["max_position"], shift[i]

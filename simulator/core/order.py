@@ -25,6 +25,10 @@ class Order:
     ladders: Floats | None = None
     greedy: "Order | None" = None
 
+    def has_ladders_for(self, instruments: int) -> bool:
+        shape = () if self.ladders is None else self.ladders.shape
+        return shape in [(instruments, 2, depth + 1, 2) for depth in range(LADDER_ORDERS)]
+
     def to_json(self) -> dict[str, Any]:
         return {
             "target": None if self.target is None else self.target.tolist(),

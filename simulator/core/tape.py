@@ -2,27 +2,37 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..support.kernels import Floats, Records, record
+from .flow import Flow
 
-# variance is that of one tick's price move. closing is 1 on a parent order's last decision.
-QUOTE = record("mid", "half_spread", "variance", "eta", "volume", "closing")
-# cost_scale is what spread and impact really cost, as a multiple of what was quoted.
-# It is 0 where an instrument meets no price before the next tick: its order then lapses.
-FILL_QUOTE = record("mid", "half_spread", "cost_scale")
+# What agents see. In this record and the next, 0 is the neutral value of any field left unset.
+# variance is that of one tick's price move. closing is 1 where the account must be flat after this
+# decision. A size of 0 is unknown. buying is 1 while a parent order is a purchase.
+QUOTE = record(
+    *("mid", "half_spread", "variance", "eta", "volume", "closing"),
+    *("bid_size", "ask_size", "tick_size", "status", "buying"),
+)
+OPEN, CLOSED, UNLISTED, ENDED = range(4)
+# What the orders of the tick before meet. cost_scale is what spread and impact really cost, as a
+# multiple of what was quoted, or 0 where there is no price and the order lapses. dividend is paid
+# on each unit held before the fill, and funding on each unit held after it.
+FILL_QUOTE = record("mid", "half_spread", "cost_scale", "dividend", "funding")
 
 DAY_NS = 86_400 * 10**9
+YEAR_NS = 365.25 * DAY_NS
 
 
 class Tick(NamedTuple):
     """quotes, fill_quotes: [instruments]. features: [instruments, features], float32.
 
-    fill_quotes price the orders of the tick before, so they travel only once those have closed.
-    Agents never see a Tick, only the Observation made from it.
+    fill_quotes, and row `flow_row` of the flow, tell what happened since the tick before, so they
+    travel only once its orders have closed. Agents see only the Observation made from a Tick.
     """
 
     number: int
@@ -30,6 +40,8 @@ class Tick(NamedTuple):
     quotes: Records
     fill_quotes: Records
     features: Floats
+    flow: Flow | None = None
+    flow_row: int = 0
 
 
 @dataclass(frozen=True)
@@ -44,44 +56,53 @@ class Tape:
     fill_quotes: Records
     features: Floats
     expected_move: Floats | None = None
+    flow: Flow | None = None
 
     def __len__(self) -> int:
         return len(self.times_ns)
 
     def __getitem__(self, span: slice) -> "Tape":
-        arrays = (self.times_ns, self.quotes, self.fill_quotes, self.features)
-        hidden = None if self.expected_move is None else self.expected_move[span]
-        return Tape(*(array[span] for array in arrays), expected_move=hidden)
+        return self._select(self.times_ns[span], span)
+
+    def windows(self, starts: Floats, instruments: Floats, ticks: int) -> "Tape":
+        """Return a tape whose columns are stretches of these instruments, from these rows on.
+
+        A tape has one clock, which is that of the first stretch.
+        """
+        rows = starts + np.arange(ticks)[:, None]
+        return self._select(self.times_ns[rows[:, 0]], (rows, instruments))
 
     def ticks(self, first_number: int) -> Iterator[Tick]:
         numbers = range(first_number, first_number + len(self))
-        columns = (numbers, self.times_ns.tolist(), self.quotes, self.fill_quotes, self.features)
-        return map(Tick._make, zip(*columns, strict=True))
+        arrays = (self.times_ns.tolist(), self.quotes, self.fill_quotes, self.features)
+        flows = (repeat(self.flow, len(self)), range(len(self)))
+        return map(Tick._make, zip(numbers, *arrays, *flows, strict=True))
+
+    def _select(self, times_ns: Floats, index: Any) -> "Tape":
+        parts = (self.quotes, self.fill_quotes, self.features, self.expected_move, self.flow)
+        chosen: list[Any] = [None if part is None else part[index] for part in parts]
+        return Tape(times_ns, *chosen)
 
 
 def stack(ticks: Sequence[Tick]) -> Tape:
-    _, *columns = zip(*ticks, strict=True)
-    return Tape(*map(np.array, columns))
+    _, *arrays, flows, rows = zip(*ticks, strict=True)
+    parts = [flow and flow[row : row + 1] for flow, row in zip(flows, rows, strict=True)]
+    times_ns, quotes, fill_quotes, features = map(np.array, arrays)
+    return Tape(times_ns, quotes, fill_quotes, features, flow=Flow.join(parts))
 
 
 def join(tapes: Sequence[Tape]) -> Tape:
-    """Lay tapes end to end, without what is hidden."""
+    """Lay tapes end to end, without the expected moves."""
     fields = ("times_ns", "quotes", "fill_quotes", "features")
-    return Tape(*(np.concatenate([getattr(tape, field) for tape in tapes]) for field in fields))
+    arrays: Any = (np.concatenate([getattr(tape, field) for tape in tapes]) for field in fields)
+    return Tape(*arrays, flow=Flow.join([tape.flow for tape in tapes]))
 
 
 def make_quotes(
-    mid: Floats,
-    *,
-    variance: ArrayLike,
-    half_spread: ArrayLike = 0.0,
-    eta: ArrayLike = 0.0,
-    volume: ArrayLike = 1.0,
-    closing: ArrayLike = 0.0,
+    mid: Floats, *, variance: ArrayLike, volume: ArrayLike = 1.0, **fields: ArrayLike
 ) -> Records:
-    quotes = np.empty(mid.shape, QUOTE)
-    for field, values in zip(
-        QUOTE.names or (), (mid, half_spread, variance, eta, volume, closing), strict=True
-    ):
+    """fields are any others of QUOTE, such as half_spread, eta and closing."""
+    quotes = np.zeros(mid.shape, QUOTE)
+    for field, values in ({"mid": mid, "variance": variance, "volume": volume} | fields).items():
         quotes[field] = values
     return quotes

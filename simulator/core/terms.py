@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from pydantic import Field
 
 from ..settings import Section
 from ..support.kernels import Records, record
@@ -19,16 +20,23 @@ RULE = record(
     "permanent",
     "transient",
     "decay",
+    "lowest",
+    "maker_fee_rate",
+    "borrow_rate",
+    "reference_price",
 )
 COST_FEATURES = ("linear_cost", "root_cost", "quadratic_cost", "risk_cost")
-PER_INSTRUMENT = ("instruments", "max_position", "permanent", "transient")
+PER_INSTRUMENT = ("instruments", "max_position", "permanent", "transient", "reference_price")
 
 
 class Terms(Section):
     """Positions, lots and orders are in units. permanent and transient are g and k.
 
-    With order_ticks set, an account is handed max_position units at a time, may only sell,
-    and must be flat after that many decisions.
+    With order_ticks set, an account is handed max_position units at a time, long or short as
+    `side` has it, may only trade towards flat, and must be there after that many decisions.
+
+    Where an instrument has a reference_price, its size, impact and risk aversion are stated at that
+    price, and move with the price and with the account. Observation.rules has those in force.
     """
 
     market: str
@@ -48,6 +56,28 @@ class Terms(Section):
     permanent: list[float]
     transient: list[float]
     decay: float
+    maker_fee_bps: float | None = None
+    borrow_bps: float = 0.0
+    long_only: bool = False
+    max_leverage: float | None = None
+    follows_equity: bool = False
+    drift: float = 0.0
+    reference_price: list[float] = Field(default=[])
+    # Whether the instruments share one equity. Otherwise each is an account of its own.
+    pooled: bool = True
+    side: str = "sell"
+    queue: str = "cautious"
+    has_trades: bool = False
+    # Distances from the mid at which a market that has no price step is quoted, a lot at a time.
+    quote_menu: list[float] = Field(default=[])
+
+    @property
+    def lowest_target(self) -> float:
+        return 0.0 if self.long_only or (self.order_ticks and self.side == "sell") else -1.0
+
+    @property
+    def highest_target(self) -> float:
+        return 0.0 if self.order_ticks and self.side == "buy" else 1.0
 
     @cached_property
     def features(self) -> tuple[str, ...]:
@@ -71,13 +101,28 @@ class Terms(Section):
         rules["max_order"] = self.max_order or np.inf
         rules["opening"] = self.max_position if self.order_ticks else 0.0
         rules["fee_rate"] = self.fee_bps / 10_000
+        maker_fee_bps = self.fee_bps if self.maker_fee_bps is None else self.maker_fee_bps
+        rules["maker_fee_rate"], rules["borrow_rate"] = (
+            maker_fee_bps / 10_000,
+            self.borrow_bps / 10_000,
+        )
+        rules["lowest"], rules["reference_price"] = self.lowest_target, self.reference_price or 0.0
         return rules
 
+    def own_copy(self) -> "Terms":
+        """Return terms that share nothing with these, for code that might change them."""
+        values = {field: getattr(self, field) for field in Terms.model_fields}
+        lists = {field: list(value) for field, value in values.items() if isinstance(value, list)}
+        return Terms.model_construct(**values | lists)
+
     def take(self, indices: Sequence[int]) -> "Terms":
-        """Return the terms of the chosen instruments, which may repeat."""
+        """Return the terms of the chosen instruments, which may repeat, each its own account."""
         values = self.model_dump()
-        chosen = {field: [values[field][index] for index in indices] for field in PER_INSTRUMENT}
-        return Terms.model_validate(values | chosen)
+        chosen = {key: [values[key][i] for i in indices] for key in PER_INSTRUMENT if values[key]}
+        capital = self.capital / len(self.instruments) * len(indices)
+        if self.follows_equity:
+            capital = self.max_position[0] * self.reference_price[0] * len(indices)
+        return Terms.model_validate(values | chosen | {"capital": capital, "pooled": False})
 
     def __eq__(self, other: object) -> bool:
         # pydantic would compare the cached arrays too.
@@ -86,6 +131,10 @@ class Terms(Section):
     def describe(self) -> str:
         """Say in two lines which costs and limits are in force."""
         size = f"{float(f'{self.max_position[0]:.6g}'):,.15g}"
+        if self.follows_equity:
+            size += (
+                f" at first, then following equity, at a leverage of up to {self.max_leverage:g}"
+            )
         return (
             f"{self.market}: {counted(len(self.instruments), 'instrument')}, capital "
             f"{money(self.capital)}, fee {self.fee_bps:g} bp, spread and root impact as quoted.\n"

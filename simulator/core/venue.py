@@ -4,8 +4,9 @@ from collections import Counter
 from typing import Any
 
 from ..support.kernels import Records
-from .account import Account, Limits
+from .account import Account
 from .order import Order
+from .standing import Limits
 from .tape import Tick
 from .terms import Terms
 
@@ -39,7 +40,7 @@ class Venue:
         """
         if order is None:
             reason = "raised"
-        elif not (reason := self.accounts[name].refusal(order)):
+        elif not (reason := self.accounts[name].refusal(order, self.tick)):
             self.orders[name] = order
             return None
         self.refuse(name, reason)
@@ -53,6 +54,10 @@ class Venue:
         self.halted = self.halted or name is None
         for account in [self.accounts[name]] if name else self.accounts.values():
             account.halt(OPERATOR)
+
+    def cancel(self, name: str) -> None:
+        """Cancel an account's resting orders at once, as when its agent has gone."""
+        self.accounts[name].cancel()
 
     def resume(self, name: str | None = None) -> None:
         self.halted = self.halted and name is not None
@@ -82,5 +87,5 @@ class Venue:
 
     def restore(self, state: dict[str, Any]) -> None:
         for name, account_state in state["accounts"].items():
-            self.open(name).restore(account_state)
+            self.open(name).restore(account_state, self.tick)
         self.halted = state["halted"]

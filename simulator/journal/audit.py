@@ -7,9 +7,12 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .database import FILL_FIELDS, Journal
+from .database import Journal
 from .playback import Playback, same_figure
 from .recorder import SNAPSHOT_TICKS, fill_rows
+from .schema import FILL_FIELDS
+
+FIGURES = ("time_ns", "reason", *FILL_FIELDS)
 
 
 class DifferenceError(Exception):
@@ -24,12 +27,10 @@ def audit(run: Path, show: Callable[[float], None] = lambda share_done: None) ->
         check, first, last = Audit(journal), journal.first_tick, journal.last_tick
         difference = None
         try:
-            decided = check.venue.tick
-            for outcomes in check:
-                check.compare_fills(decided.number, fill_rows(decided, outcomes))
+            for _ in check:
+                check.compare_fills(check.venue.tick.number - 1, fill_rows(check.venue))
                 check.compare_totals()
-                decided = check.venue.tick
-                show((decided.number - first) / (last - first))
+                show((check.venue.tick.number - first) / (last - first))
             check.compare_fills(last, [], onwards=True)
             check.sum_fills()
         except DifferenceError as error:
@@ -45,21 +46,23 @@ class Audit(Playback):
         self.journal = journal
 
     def compare_fills(self, tick: int, due: list[Any], *, onwards: bool = False) -> None:
-        statement = f"SELECT * FROM fills WHERE tick {'>=' if onwards else '='} ? ORDER BY 1, 2, 3"
+        statement = (
+            f"SELECT * FROM fills WHERE tick {'>=' if onwards else '='} ? ORDER BY 1, 2, 3, 4"
+        )
         journaled = self.journal.query(statement, tick)
         if journaled == due:
             return
         for theirs, ours in zip_longest(journaled, due):
-            if theirs is None or (ours is not None and ours[:3] < theirs[:3]):
+            if theirs is None or (ours is not None and ours[:4] < theirs[:4]):
                 self._differs(ours, "is missing from the journal")
-            if ours is None or ours[:3] != theirs[:3]:
+            if ours is None or ours[:4] != theirs[:4]:
                 self._differs(theirs, "is in the journal, but no order leads to it")
-            for field, a, b in zip(("time_ns", *FILL_FIELDS), theirs[3:], ours[3:], strict=True):
-                if not same_figure(a, b):
+            for field, a, b in zip(FIGURES, theirs[4:], ours[4:], strict=True):
+                if a != b and not (isinstance(b, float) and same_figure(a, b)):
                     self._differs(ours, f"has {field} {a!r} in the journal, but {b!r} recomputed")
 
     def compare_totals(self) -> None:
-        for name, (_, pnl, spent) in self.entries.items():
+        for name, (pnl, spent, _) in self.totals.items():
             standing = self.venue.accounts[name].standing
             self._compare(f"{name}'s P&L", pnl, standing.pnl)
             self._compare(f"{name}'s exploration spent", spent, standing.spent)
@@ -84,6 +87,7 @@ class Audit(Playback):
         sums = {account: row for account, *row in self.journal.query(statement)}
         for number, (name, account) in enumerate(self.venue.accounts.items()):
             count, position, cash, fees, value, units = sums.get(number, [0] * 6)
+            cash += float(account.books["carry"].sum())
             totals = {"fills": (count, 0), "fees": (fees, fees)}
             # A parent order's block arrives without a fill.
             if not self.venue.terms.order_ticks:
@@ -98,9 +102,10 @@ class Audit(Playback):
     def _compare(self, what: str, journaled: Any, recomputed: Any) -> None:
         if journaled == recomputed:
             return
-        if isinstance(recomputed, dict):
-            for key, value in recomputed.items():
-                self._compare(f"{what}, {key}", journaled[key], value)
+        if isinstance(recomputed, dict) and journaled:
+            # An older snapshot lacks the newer figures, and an account's opening is no result.
+            for key in (key for key in journaled if key != "opened_ns"):
+                self._compare(f"{what}, {key}", journaled[key], recomputed[key])
         elif isinstance(recomputed, list):
             for pair in zip(journaled, recomputed, strict=True):
                 self._compare(what, *pair)

@@ -1,48 +1,29 @@
 """A run's journal: one SQLite file that holds what happened, and enough to recompute it."""
 
 import json
+import os
 import sqlite3
-import zlib
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from ..core.tape import Tick
 from ..core.terms import Terms
 from ..settings import Settings, validate
 from ..support.durable import replace_file
 from ..support.errors import InputError
+from ..support.kernels import Records
+from . import migrations
 from .folder import JOURNAL_FILE
-from .packing import pack_tick, unpack_tick
+from .packing import TOTAL, describe_records, pack_tick, unpack_tick
+from .schema import FORMAT, TABLES, checksum
 
-FORMAT = 1
 PAGE_BYTES = 1 << 20
-FILL_FIELDS: tuple[str, ...] = ("quantity", "price", "mid", "spread", "fee", "impact", "charge")
-
-# A row of `ticks` holds a tick and the orders that its arrival settled. A snapshot is taken just
-# after that. An event, and a fill, carry the number of the tick that was open for orders.
-SCHEMA = f"""
-CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE accounts (
-    id INTEGER PRIMARY KEY, name TEXT UNIQUE NOT NULL, token_hash TEXT, seated INT DEFAULT 0
-);
-CREATE TABLE ticks (number INTEGER PRIMARY KEY, market BLOB, entries BLOB, checksum INT);
-CREATE TABLE fills (
-    tick INT, account INT, instrument INT, time_ns INT, {" REAL, ".join(FILL_FIELDS)} REAL,
-    PRIMARY KEY (tick, account, instrument)
-) WITHOUT ROWID;
-CREATE TABLE snapshots (tick INTEGER PRIMARY KEY, state TEXT);
-CREATE TABLE events (id INTEGER PRIMARY KEY, tick INT, kind TEXT, account TEXT);
-CREATE TABLE refusals (account TEXT, reason TEXT, count INT, PRIMARY KEY (account, reason));
-CREATE TABLE commands (id INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT, account TEXT);
-PRAGMA user_version = {FORMAT};
-"""
-
-
-def checksum(number: int, market: bytes, entries: bytes) -> int:
-    return zlib.crc32(entries, zlib.crc32(market, number & 0xFFFFFFFF))
 
 
 class Journal:
@@ -53,7 +34,7 @@ class Journal:
         if not self.path.is_file():
             raise InputError(f"{run} is no run: it has no {JOURNAL_FILE}. Name a run's folder.")
         with self.explained():
-            self.database = sqlite3.connect(self.path, timeout=30, isolation_level=None)
+            self.database = _connect(self.path)
         [(version,)] = self.query("PRAGMA user_version")
         if version > FORMAT:
             raise InputError(
@@ -62,6 +43,10 @@ class Journal:
             )
         if version < 1:
             raise self.damaged("it has no format number")
+        self._outdated = version < FORMAT
+        if self._outdated:
+            with self.explained():
+                migrations.show_as_current(self.database)
 
     def __enter__(self) -> Self:
         return self
@@ -73,15 +58,25 @@ class Journal:
     def create(run: Path, tick: Tick, facts: dict[str, Any]) -> None:
         """Write it whole or not at all, so that a crash leaves no half-made journal."""
         draft = sqlite3.connect(":memory:", isolation_level=None)
-        draft.executescript(SCHEMA)
+        for table, columns in TABLES.items():
+            draft.execute(f"CREATE TABLE {table} {columns}")
+        draft.execute(f"PRAGMA user_version = {FORMAT}")
+        facts = facts | {"records": describe_records()}
         rows = [(key, json.dumps(value)) for key, value in facts.items()]
         draft.executemany("INSERT INTO facts VALUES (?, ?)", rows)
         market, state = pack_tick(tick), json.dumps({"halted": False, "accounts": {}})
-        draft.execute("INSERT INTO ticks VALUES (0, ?, x'', ?)", (market, checksum(0, market, b"")))
+        draft.execute("INSERT INTO ticks VALUES (0, ?, x'', x'', ?)", (market, checksum(0, market)))
         draft.execute("INSERT INTO snapshots VALUES (0, ?)", (state,))
         with replace_file(run / JOURNAL_FILE) as file:
             file.write(draft.serialize())
         draft.close()
+
+    def upgrade(self) -> None:
+        """Bring the file itself to today's format. Only the run's writer may."""
+        if self._outdated:
+            with self.explained():
+                migrations.rewrite(self.database)
+            self._outdated = False
 
     def damaged(self, cause: object) -> InputError:
         return InputError(
@@ -96,7 +91,7 @@ class Journal:
             yield
         except InputError:
             raise
-        except (sqlite3.Error, ValueError, LookupError, TypeError) as error:
+        except (sqlite3.Error, ValueError, LookupError, TypeError, struct.error) as error:
             name = getattr(error, "sqlite_errorname", "")
             if not any(word in name for word in ("FULL", "IOERR", "READONLY", "OPEN", "BUSY")):
                 raise self.damaged(str(error).partition("\n")[0]) from None
@@ -149,20 +144,20 @@ class Journal:
         """The tick that is open for orders, and so the number of decisions made."""
         return self._end("max")
 
-    def rows(self, start: int, stop: int) -> Iterator[tuple[Tick, bytes]]:
-        """Yield the ticks from start up to, but without, stop, each with its packed entries."""
+    def rows(self, start: int, stop: int) -> Iterator[tuple[Tick, bytes, Records]]:
+        """Yield the ticks from start up to, but without, stop, with packed orders and TOTALs."""
         page = 1
         while start < stop:
             statement = "SELECT * FROM ticks WHERE number >= ? AND number < ? ORDER BY number"
             rows = self.query(statement, start, min(start + page, stop))
-            for number, market, entries, written in rows or [(None, b"", b"", 0)]:
+            for number, market, orders, totals, written in rows or [(None, b"", b"", b"", 0)]:
                 with self.explained():
-                    if number != start or checksum(number, market, entries) != written:
+                    if number != start or checksum(number, market, orders, totals) != written:
                         raise self.damaged(f"tick {start} is missing or fails its checksum")
                     tick = unpack_tick(self.terms, number, market)
-                yield tick, entries
+                yield tick, orders, np.frombuffer(totals, TOTAL)
                 start += 1
-                page = 1 + PAGE_BYTES // (len(market) + len(entries))
+                page = 1 + PAGE_BYTES // (len(market) + len(orders))
 
     def ask(self, kind: str, account: str | None) -> int | None:
         """Leave a command for whoever writes the run, and return its id."""
@@ -175,3 +170,10 @@ class Journal:
         if number is None:
             raise self.damaged("it has no ticks")
         return number
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    """SQLite writes beside a journal even to read it, unless told that nothing can change it."""
+    frozen = not os.access(path.parent, os.W_OK) and not os.path.exists(f"{path}-wal")
+    uri = path.absolute().as_uri() + "?immutable=1" * frozen
+    return sqlite3.connect(uri, timeout=30, isolation_level=None, uri=True)

@@ -1,62 +1,107 @@
-"""Ticks and orders as bytes, for the journal and for the market's topic."""
+"""Ticks, orders and standings as bytes, for the journal and for the market's topic."""
 
 import struct
+from typing import Any
 
 import numpy as np
 
+from ..core.flow import EVENT, Flow, spans_of
 from ..core.order import Order
 from ..core.tape import FILL_QUOTE, QUOTE, Tick
 from ..core.terms import Terms
 from ..core.venue import Venue
+from ..support.kernels import Records, record
 
 TIME = struct.Struct("<q")
-# Per account: how many arrays of its order follow, then its P&L and exploration spent so far.
-ENTRY = struct.Struct("<Bdd")
+# Where a tick left an account. spent is the exploration spent so far.
+TOTAL = record("pnl", "spent", "exposure")
+RECORDS = {"quote": QUOTE, "fill_quote": FILL_QUOTE, "event": EVENT, "total": TOTAL}
+# An order starts with its flags and its ladders' depth. Its greedy order, if any, follows it.
+ORDER_HEAD = struct.Struct("<BB")
+GIVEN, TARGET, WEIGHTS, GREEDY = 1, 2, 4, 8
 
-Entry = tuple[Order | None, float, float]
+
+def describe_records() -> dict[str, list[list[str]]]:
+    """Name each record's fields and their types, so that a later layout can read this one."""
+    return {name: [list(field) for field in dtype.descr] for name, dtype in RECORDS.items()}
 
 
 def pack_tick(tick: Tick) -> bytes:
-    arrays = (tick.quotes, tick.fill_quotes, tick.features.astype(np.float32, copy=False))
+    """Time, quotes, fill quotes and features; then, with a flow, event counts and events."""
+    arrays = [tick.quotes, tick.fill_quotes, tick.features.astype(np.float32, copy=False)]
+    if tick.flow:
+        events, spans = tick.flow.arrays
+        arrays += _events_of_row(events, spans[tick.flow_row])
     return b"".join([TIME.pack(tick.time_ns), *(array.tobytes() for array in arrays)])
 
 
-def unpack_tick(terms: Terms, number: int, data: bytes) -> Tick:
+def _events_of_row(events: Records, spans: Any) -> list[Records]:
+    starts, stops = spans.T
+    counts = (stops - starts).astype(np.uint32)
+    if (starts[1:] == stops[:-1]).all():
+        return [counts, events[starts[0] : stops[-1]]]
+    return [counts, *(events[start:stop] for start, stop in spans.tolist())]
+
+
+def unpack_tick(terms: Terms, number: int, data: bytes, records: dict[str, Any] = RECORDS) -> Tick:
     """Raise ValueError if the bytes are not one tick under these terms."""
     count, width = len(terms.instruments), len(terms.market_features)
-    fills_at = TIME.size + count * QUOTE.itemsize
-    features_at = fills_at + count * FILL_QUOTE.itemsize
-    if len(data) != features_at + count * width * 4:
-        raise ValueError("a tick of the wrong size")
     # Writable, because the kernels would be compiled a second time for read-only arrays.
-    buffer = bytearray(data)
-    return Tick(
-        number,
-        TIME.unpack_from(data)[0],
-        np.ndarray(count, QUOTE, buffer, TIME.size),
-        np.ndarray(count, FILL_QUOTE, buffer, fills_at),
-        np.ndarray((count, width), np.float32, buffer, features_at),
-    )
+    buffer, place, arrays = bytearray(data), TIME.size, []
+    for dtype, length in ((records["quote"], 1), (records["fill_quote"], 1), (np.float32, width)):
+        arrays.append(np.frombuffer(buffer, dtype, count * length, place))
+        place += arrays[-1].nbytes
+    quotes, fill_quotes, features = arrays
+    flow = None
+    if place < len(data):
+        counts = np.frombuffer(data, np.uint32, count, place)
+        events = np.frombuffer(data, records["event"], -1, place + counts.nbytes)
+        if len(events) != counts.sum():
+            raise ValueError("a tick of the wrong size")
+        flow = Flow(lambda: (events.copy(), spans_of(counts.astype(np.int64)[None])))
+    time_ns = TIME.unpack_from(data)[0]
+    return Tick(number, time_ns, quotes, fill_quotes, features.reshape(count, width), flow)
 
 
-def pack_entries(venue: Venue, orders: dict[str, Order]) -> bytes:
-    """Pack the orders that were just settled, and where they left each account."""
-    parts: list[bytes] = []
-    for name, account in venue.accounts.items():
-        # An order that does not explore has its target once.
-        order = orders.get(name)
-        both = (one.target for one in (order, order and order.greedy) if one)
-        arrays = dict.fromkeys(array.tobytes() for array in both if array is not None)
-        parts += ENTRY.pack(len(arrays), account.standing.pnl, account.standing.spent), *arrays
-    return b"".join(parts)
+def pack_totals(venue: Venue) -> bytes:
+    standings = [account.standing for account in venue.accounts.values()]
+    totals = [figure for one in standings for figure in (one.pnl, one.spent, one.exposure)]
+    return struct.pack(f"<{len(totals)}d", *totals)
 
 
-def unpack_entries(terms: Terms, data: bytes) -> list[Entry]:
-    count, place, entries = len(terms.instruments), 0, []
+def pack_order(order: Order | None) -> bytes:
+    if order is None:
+        return ORDER_HEAD.pack(0, 0)
+    target, ladders, greedy = order.target, order.ladders, order.greedy
+    flags = GIVEN | TARGET * (target is not None) | WEIGHTS * order.weights
+    body = b"".join(array.tobytes() for array in (target, ladders) if array is not None)
+    depth = 0 if ladders is None else ladders.shape[2]
+    plain = ORDER_HEAD.pack(flags, depth) + body
+    # An order that does not explore is written once.
+    if greedy is None or (other := pack_order(greedy)) == plain:
+        return plain
+    return ORDER_HEAD.pack(flags | GREEDY, depth) + body + other
+
+
+def unpack_orders(terms: Terms, data: bytes) -> list[Order | None]:
+    """Return each account's order, by its id."""
+    count, place = len(terms.instruments), 0
+
+    def numbers(length: int) -> Any:
+        nonlocal place
+        place += 8 * length
+        return np.frombuffer(data, np.float64, length, place - 8 * length).copy()
+
+    def next_order() -> Order | None:
+        nonlocal place
+        flags, depth = ORDER_HEAD.unpack_from(data, place)
+        place += ORDER_HEAD.size
+        target = numbers(count) if flags & TARGET else None
+        ladders = numbers(count * depth * 4).reshape(count, 2, depth, 2) if depth else None
+        greedy = next_order() if flags & GREEDY else None
+        return Order(target, bool(flags & WEIGHTS), ladders, greedy) if flags else None
+
+    orders = []
     while place < len(data):
-        arrays, pnl, spent = ENTRY.unpack_from(data, place)
-        values = np.frombuffer(data, np.float64, arrays * count, place + ENTRY.size).copy()
-        order = Order(values[:count], greedy=Order(values[-count:]))
-        entries.append((order if arrays else None, pnl, spent))
-        place += ENTRY.size + values.nbytes
-    return entries
+        orders.append(next_order())
+    return orders

@@ -4,17 +4,17 @@ import json
 from collections import Counter, deque
 from collections.abc import Iterator
 
-from ..core.account import Limits
+from ..core.standing import Limits
 from ..core.venue import Venue
 from ..support.kernels import Records
 from .database import Journal
-from .packing import Entry, unpack_entries
+from .packing import unpack_orders
 
 
 class Playback:
     """Iterating yields each account's outcomes, tick by tick, as `venue` moves on to the end.
 
-    It starts at the last snapshot up to `start`, or at the oldest. `entries` is what the journal
+    It starts at the last snapshot up to `start`, or at the oldest. `totals` is what the journal
     itself says of the tick just settled.
     """
 
@@ -30,18 +30,20 @@ class Playback:
             limits = Limits.of(journal.settings, journal.terms)
             self.venue = Venue(journal.terms, limits, next(self._rows)[0])
             self.venue.restore(json.loads(state))
-        self.entries: dict[str, Entry] = {}
-        statement = "SELECT tick, kind, account FROM events WHERE tick >= ? ORDER BY id"
+        self.totals: dict[str, tuple[float, float, float]] = {}
+        statement = (
+            "SELECT tick, kind, account FROM events WHERE tick >= ? AND kind != 'limit' ORDER BY id"
+        )
         self._events = deque(journal.query(statement, number))
         self._apply_events()
 
     def __iter__(self) -> Iterator[dict[str, Records]]:
         venue = self.venue
-        for tick, packed in self._rows:
+        for tick, packed, totals in self._rows:
             with self._journal.explained():
-                entries = unpack_entries(venue.terms, packed)
-                self.entries = dict(zip(venue.accounts, entries, strict=True))
-            venue.orders = {name: entry[0] for name, entry in self.entries.items() if entry[0]}
+                orders = zip(venue.accounts, unpack_orders(venue.terms, packed), strict=True)
+                venue.orders = {name: order for name, order in orders if order}
+                self.totals = dict(zip(venue.accounts, totals.tolist(), strict=True))
             outcomes = venue.settle(tick)
             self.settled()
             self._apply_events()
@@ -63,6 +65,7 @@ class Playback:
             _, kind, account = self._events.popleft()
             actions = {
                 "open": self.venue.open,
+                "cancel": self.venue.cancel,
                 "halt": self.venue.halt,
                 "resume": self.venue.resume,
             }
@@ -75,7 +78,7 @@ def recover(journal: Journal) -> Venue:
     replay = Playback(journal, journal.last_tick)
     venue = replay.venue
     for _ in replay:
-        for name, (_, pnl, _) in replay.entries.items():
+        for name, (pnl, _, _) in replay.totals.items():
             if not same_figure(pnl, venue.accounts[name].standing.pnl):
                 raise journal.damaged(f"{name}'s P&L at tick {venue.tick.number} does not add up")
     for name, reason, count in journal.query("SELECT * FROM refusals"):

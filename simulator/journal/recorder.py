@@ -8,36 +8,36 @@ from pathlib import Path
 from typing import Any
 
 from ..core.account import Account
-from ..core.ledger import OUTCOME
+from ..core.ledger import REASONS
 from ..core.tape import Tick
 from ..core.terms import Terms
 from ..core.venue import Venue
 from ..settings import Settings
 from ..support.errors import InputError
 from ..support.kernels import Records
-from .database import FILL_FIELDS, Journal, checksum
-from .packing import pack_entries, pack_tick
+from .database import Journal
+from .folder import RunFolder
+from .packing import pack_order, pack_tick, pack_totals
 from .playback import recover
+from .schema import FILL_FIELDS, checksum
 
 SNAPSHOT_TICKS = 1_000
 # A desk that is left running must not fill the disk. A small disk keeps a hundredth free.
 RESERVE_BYTES = 10**9
-ADD_TICK = "INSERT INTO ticks VALUES (?, ?, ?, ?)"
-ADD_FILL = f"INSERT INTO fills VALUES (?, ?, ?, ?{', ?' * len(FILL_FIELDS)})"
+ADD_TICK = "INSERT INTO ticks VALUES (?, ?, ?, ?, ?)"
+ADD_FILL = f"INSERT INTO fills VALUES (?, ?, ?, ?, ?, ?{', ?' * len(FILL_FIELDS)})"
 EXPIRE = "DELETE FROM {} WHERE {} < (SELECT max(tick) FROM snapshots WHERE tick <= ?)"
 
-_FILLED = OUTCOME[list(FILL_FIELDS)]
 
-
-def fill_rows(tick: Tick, outcomes: dict[str, Records]) -> list[tuple[Any, ...]]:
-    """Return the journal's rows for the orders decided on this tick."""
-    number, time_ns = tick.number, tick.time_ns
-    return [
-        (number, account, instrument, time_ns, *fill)
-        for account, outcome in enumerate(outcomes.values())
-        for instrument, fill in enumerate(outcome.view(_FILLED).tolist())
-        if fill[0]
-    ]
+def fill_rows(venue: Venue) -> list[tuple[Any, ...]]:
+    """Return the journal's rows for the tick that the venue has just settled."""
+    rows, tick = [], venue.tick.number - 1
+    for number, account in enumerate(venue.accounts.values()):
+        last, place = None, 0
+        for instrument, time_ns, reason, *figures, _ in account.fills.tolist():
+            last, place = instrument, place + 1 if instrument == last else 0
+            rows.append((tick, number, instrument, place, time_ns, REASONS[reason], *figures))
+    return rows
 
 
 class Recorder(Venue):
@@ -51,7 +51,8 @@ class Recorder(Venue):
         super().__init__(recovered.terms, recovered.limits, recovered.tick)
         self.accounts, self.refusals = recovered.accounts, recovered.refusals
         self.halted = recovered.halted
-        self.journal = journal
+        self.journal, self._folder = journal, RunFolder(journal.run)
+        journal.upgrade()
         self._keep_ticks = settings.journal.keep_ticks
         self._pending: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
         self._recounted: set[tuple[str, str]] = set()
@@ -60,14 +61,6 @@ class Recorder(Venue):
         journal.query("PRAGMA synchronous = NORMAL")
         journal.query("PRAGMA journal_size_limit = 16777216")
         journal.set_fact("settings", settings.model_dump(mode="json"))
-
-    def check_same_market(self, terms: Terms, tick: Tick | None) -> None:
-        """Refuse a market whose terms, or whose tick at the journal's end, are not the run's."""
-        if terms != self.terms or tick is None or pack_tick(tick) != pack_tick(self.tick):
-            raise InputError(
-                f"{self.terms.market} no longer gives what {self.journal.run} was traded on, at "
-                f"tick {self.tick.number}. Restore its data, or start a new run."
-            )
 
     def open(self, name: str) -> Account:
         if name not in self.accounts:
@@ -87,14 +80,26 @@ class Recorder(Venue):
         super().resume(name)
         self._note("resume", name)
 
+    def cancel(self, name: str) -> None:
+        if self.accounts[name].resting is not None:
+            super().cancel(name)
+            self._note("cancel", name)
+
     def settle(self, next_tick: Tick) -> dict[str, Records]:
-        tick, orders, number = self.tick, dict(self.orders), next_tick.number
+        number = next_tick.number
         if number % SNAPSHOT_TICKS == 0:
             self._check_room()
+        orders = b"".join([pack_order(self.orders.get(name)) for name in self.accounts])
+        trading = [
+            (name, one.standing) for name, one in self.accounts.items() if not one.standing.halted
+        ]
         outcomes = super().settle(next_tick)
-        market, entries = pack_tick(next_tick), pack_entries(self, orders)
-        self.write(ADD_TICK, number, market, entries, checksum(number, market, entries))
-        self._pending[ADD_FILL] += fill_rows(tick, outcomes)
+        blobs = pack_tick(next_tick), orders, pack_totals(self)
+        self.write(ADD_TICK, number, *blobs, checksum(number, *blobs))
+        self._pending[ADD_FILL] += fill_rows(self)
+        for name, standing in trading:
+            if standing.halted:
+                self._note("limit", name, standing.halt_reason, standing.halt_limit)
         if number % SNAPSHOT_TICKS == 0:
             self.write("INSERT INTO snapshots VALUES (?, ?)", number, json.dumps(self.state()))
             if self._keep_ticks:
@@ -130,16 +135,19 @@ class Recorder(Venue):
         self._pending.clear()
 
     def _check_room(self) -> None:
-        disk = shutil.disk_usage(self.journal.run)
+        disk = shutil.disk_usage(self._folder.path)
         if disk.free < min(RESERVE_BYTES, disk.total / 100):
             self.commit()
             raise InputError(
-                f"The disk of {self.journal.run} has only {disk.free / 1e6:,.0f} MB left, so the "
+                f"The disk of {self._folder.path} has only {disk.free / 1e6:,.0f} MB left, so the "
                 "run has stopped. Free some space, then resume it. All that was journaled is kept."
             )
 
-    def _note(self, kind: str, name: str | None) -> None:
-        self.write("INSERT INTO events VALUES (NULL, ?, ?, ?)", self.tick.number, kind, name)
+    def _note(
+        self, kind: str, name: str | None, reason: str | None = None, amount: float | None = None
+    ) -> None:
+        event = (self.tick.number, kind, name, self.tick.time_ns, reason, amount)
+        self.write("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)", *event)
 
 
 def start_journal(run: Path, settings: Settings, terms: Terms, first: Tick) -> None:

@@ -20,6 +20,7 @@ MARKETS = {
     "no-edge": ".synthetic.signal:NoEdge",
     "hidden-liquidity": ".synthetic.signal:HiddenLiquidity",
     "mean-reverting": ".synthetic.mean_reverting:MeanReverting",
+    "market-making": ".synthetic.market_making:MarketMaking",
     "liquidation": ".liquidation:Liquidation",
     "sp500": ".recorded.replay:Replay",
 }

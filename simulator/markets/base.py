@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.observation import Observation
+from ..core.order import Order
 from ..core.tape import FILL_QUOTE, Tape
 from ..core.terms import Terms
 from ..settings import Section, Settings
@@ -18,8 +19,6 @@ DEFAULT_INSTRUMENTS = 8
 POSITION_VALUE = 10_000.0
 SYNTHETIC_START_NS = 1_704_067_200 * 10**9
 SYNTHETIC_TICK_NS = 60 * 10**9
-
-Policy = Callable[[Observation], Floats]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,13 +40,23 @@ class Conventions:
     decay: float = 0.5
     varying_costs: bool = True
     loss_limit: bool = True
+    maker_fee_bps: float | None = None
+    borrow_bps: float = 0.0
+    long_only: bool = False
+    max_leverage: float | None = None
+    # Whether the largest position follows the account, unless the user fixes it.
+    follows_equity: bool = False
+    capital: float | None = None
+    side: str = "sell"
+    has_trades: bool = False
+    quote_menu: Sequence[float] = ()
 
 
 @dataclass(frozen=True)
 class Optimum:
     """The best policy, and its long-run mean reward per tick and instrument."""
 
-    policy: Policy
+    policy: Callable[[Observation], Order]
     reward_per_tick: float
 
 
@@ -99,7 +108,7 @@ class Market(ABC):
         cost_scale[t] is what an order of tick t - 1 really pays, as a multiple of its quote.
         """
         before = quotes[0] if self._last_quotes is None else self._last_quotes
-        fill_quotes = np.empty(quotes.shape, FILL_QUOTE)
+        fill_quotes = np.zeros(quotes.shape, FILL_QUOTE)
         for field in ("mid", "half_spread"):
             fill_quotes[field][0] = before[field]
             fill_quotes[field][1:] = quotes[field][:-1]

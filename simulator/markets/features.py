@@ -34,7 +34,7 @@ class FeatureEstimator:
             self._last_mid[:] = mid[0]
             # Before any move is seen, the spread is the only hint of their size.
             self._variance[:] = (half_spread[0] / mid[0]) ** 2
-        quotes = np.empty(mid.shape, QUOTE)
+        quotes = np.zeros(mid.shape, QUOTE)
         features = np.empty((*mid.shape, len(FEATURES)), np.float32)
         state = (self._ticks, self._last_mid, self._variance, self._trends)
         _estimate(*state, mid, half_spread, imbalance, volume, quotes, features)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -10,11 +11,13 @@ import numpy as np
 from ..core.tape import Tape, Tick
 from ..settings import Settings, validate
 from ..support.errors import InputError
-from ..support.plugins import describe_failure, is_class_reference
+from ..support.kernels import Floats
+from ..support.plugins import describe_failure
 from ..support.randomness import random_stream
 from . import find_market
 from .base import Market, Optimum
 from .defaults import agree_terms
+from .lags import Lags, with_lags
 
 Stream = Literal["desk", "rehearsal", "training", "evaluation", "confirmation"]
 
@@ -23,21 +26,22 @@ TAPE_SIZE = 8_192
 
 
 class Feed:
-    """Read it once, through `tapes` or `ticks`. Each stream of a synthetic market is a new path."""
+    """Each stream of a synthetic market is a path of its own. Every reading starts it anew."""
 
     def __init__(self, settings: Settings, stream: Stream = "desk", part: int = 0) -> None:
-        kind = find_market(settings.market.name)
-        parameters = validate(kind.Parameters, settings.market.parameters, "market.")
-        self.settings = settings
-        self._users_own = is_class_reference(settings.market.name)
-        with self._explained():
-            self.market = kind(settings, parameters, random_stream(settings.seed, stream, part))
-        self._tape_ticks = max(2, TAPE_SIZE // len(self.market.instruments))
-        first = self._advance()
+        self._kind = find_market(settings.market.name)
+        self._parameters = validate(self._kind.Parameters, settings.market.parameters, "market.")
+        self.settings, self._path = settings, (stream, part)
+        self._users_own = not self._kind.__module__.startswith(f"{__package__}.")
+        self.market = self._open()
+        # The market that gave the first tape goes on for the first reading that needs a second.
+        self._unread: Iterator[Tape] | None = self._read(self.market)
+        first = next(self._unread, None)
         if first is None:
             raise InputError(f"{settings.market.name} has no ticks to trade on.")
         self._first = first
-        self.terms = agree_terms(self.market, settings, first)
+        features = with_lags(self.market.features, settings.market.lags)
+        self.terms = agree_terms(self.market, settings, first, features)
 
     @property
     def decisions(self) -> int | None:
@@ -48,15 +52,14 @@ class Feed:
 
     def tapes(self, start: int = 0, stop: int | None = None) -> Iterator[Tape]:
         """Yield the ticks numbered from start up to, but without, stop."""
-        made, tape = 0, self._first
-        while tape is not None:
+        made = 0
+        for tape in self._every_tape():
             part = tape[max(start - made, 0) : None if stop is None else max(stop - made, 0)]
             made += len(tape)
             if len(part):
                 yield part
             if stop is not None and made >= stop:
                 return
-            tape = self._advance()
 
     def ticks(self, start: int = 0, stop: int | None = None) -> Iterator[Tick]:
         for tape in self.tapes(start, stop):
@@ -76,20 +79,56 @@ class Feed:
             name = self.settings.market.name
             raise InputError(f"{name} failed: {describe_failure(error)}.") from None
 
-    def _advance(self) -> Tape | None:
+    def _open(self) -> Market:
         with self._explained():
-            tape, costs = self.market.advance(self._tape_ticks), self.settings.costs
-            if tape is None or not len(tape):
-                return None
-            if self._users_own:
-                _check(tape, self.market)
-        if costs.half_spread is None and costs.impact == 1:
-            return tape
-        tape = replace(tape, quotes=tape.quotes.copy(), fill_quotes=tape.fill_quotes.copy())
-        tape.quotes["eta"] *= costs.impact
-        if costs.half_spread is not None:
-            tape.quotes["half_spread"] = tape.fill_quotes["half_spread"] = costs.half_spread
+            rng = random_stream(self.settings.seed, *self._path)
+            return self._kind(self.settings, self._parameters, rng)
+
+    def _every_tape(self) -> Iterator[Tape]:
+        yield self._first
+        unread, self._unread = self._unread, None
+        yield from unread or islice(self._read(self._open()), 1, None)
+
+    def _read(self, market: Market) -> Iterator[Tape]:
+        ticks = max(2, TAPE_SIZE // len(market.instruments))
+        lags = Lags(self.settings.market.lags)
+        closing = np.zeros(len(market.instruments))
+        while True:
+            with self._explained():
+                tape = market.advance(ticks)
+                if tape is None or not len(tape):
+                    return
+                if self._users_own:
+                    _check(tape, market)
+            tape = _never_lapsing_at_a_close(_at_chosen_costs(tape, self.settings), closing)
+            closing = tape.quotes["closing"][-1]
+            yield lags.add(tape)
+
+
+def _at_chosen_costs(tape: Tape, settings: Settings) -> Tape:
+    costs, tick_size = settings.costs, settings.market.tick_size
+    if costs.half_spread is None and costs.impact == 1 and tick_size is None:
         return tape
+    tape = replace(tape, quotes=tape.quotes.copy(), fill_quotes=tape.fill_quotes.copy())
+    tape.quotes["eta"] *= costs.impact
+    if costs.half_spread is not None:
+        tape.quotes["half_spread"] = tape.fill_quotes["half_spread"] = costs.half_spread
+    if tick_size is not None:
+        tape.quotes["tick_size"] = tick_size
+    return tape
+
+
+def _never_lapsing_at_a_close(tape: Tape, closing_before: Floats) -> Tape:
+    """An account that must be flat cannot keep what met no price. It pays the next quote."""
+    lapsed = tape.fill_quotes["cost_scale"] == 0
+    if not lapsed.any():
+        return tape
+    lapsed &= np.vstack([closing_before, tape.quotes["closing"][:-1]]) > 0
+    fill_quotes = tape.fill_quotes.copy()
+    for field in ("mid", "half_spread"):
+        fill_quotes[field][lapsed] = tape.quotes[field][lapsed]
+    fill_quotes["cost_scale"][lapsed] = 1.0
+    return replace(tape, fill_quotes=fill_quotes)
 
 
 def _check(tape: Tape, market: Market) -> None:

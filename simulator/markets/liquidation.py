@@ -1,15 +1,17 @@
-"""`liquidation`: sell a block in a few trades, again and again.
+"""`liquidation`: sell or buy a block in a few trades, again and again.
 
 The synthetic defaults are the example of Almgren and Chriss, "Optimal execution of portfolio
 transactions" (2000). With `market.file`, prices and costs are a file's.
 """
 
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 from pydantic import ConfigDict, Field
 
 from ..core.observation import Observation
+from ..core.order import Order
 from ..core.tape import Tape, make_quotes
 from ..core.terms import Terms
 from ..settings import Section, validate
@@ -30,6 +32,7 @@ class LiquidationParameters(Section):
 
     shares: float | None = Field(None, gt=0, le=LARGEST, description="A million, or 10,000's worth")
     trades: int = Field(5, ge=1, le=1_000, description="Decisions in which to sell them")
+    side: Literal["sell", "buy", "both"] = Field("sell", description="`both` takes them in turn")
     file: str | None = Field(None, description="A data file to sell into")
 
 
@@ -51,13 +54,18 @@ class Liquidation(Market):
         p = self.parameters
         self._tick = 0
         self._source: Market | None = None
-        order = {"order_ticks": p.trades, "menu": MENU, "loss_limit": False}
+        signs = {"sell": [1], "buy": [-1], "both": [1, -1]}[p.side]
+        menu = [sign * share + 0.0 for sign in signs for share in MENU]
+        order = {"order_ticks": p.trades, "side": p.side, "menu": menu, "loss_limit": False}
         if self.settings.risk.max_position and p.shares:
             raise InputError("market.shares and risk.max_position both size the block. Set one.")
         if p.file:
             kind, block = find_market(p.file), p.shares or self.settings.risk.max_position
+            choices = {"market.name": p.file, "risk.max_position": block, "risk.sizing": "fixed"}
+            # An order is not carried through the night.
+            choices |= {"risk.flat_at_close": True} if "session" in p.model_extra else {}
             self._source = source = kind(
-                self.settings.changed({"market.name": p.file, "risk.max_position": block}),
+                self.settings.changed(choices),
                 validate(kind.Parameters, p.model_extra, "market."),
                 self.rng,
             )
@@ -83,10 +91,12 @@ class Liquidation(Market):
         if tape is None:
             return None
         trades = self.parameters.trades
-        left = trades - (self._tick + np.arange(len(tape))) % trades
+        orders, done = np.divmod(self._tick + np.arange(len(tape)), trades)
+        left, side = trades - done, self.parameters.side
         self._tick += len(tape)
         quotes = tape.quotes.copy()
-        quotes["closing"] = (left == 1)[:, None]
+        quotes["closing"] = np.maximum(quotes["closing"], (left == 1)[:, None])
+        quotes["buying"] = orders[:, None] % 2 if side == "both" else side == "buy"
         time_left = np.broadcast_to((left / trades)[:, None, None], (*quotes.shape, 1))
         features = np.concatenate([tape.features, time_left], axis=2, dtype=np.float32)
         return replace(tape, quotes=quotes, features=features)
@@ -107,8 +117,8 @@ class Liquidation(Market):
         sales, objective = best_schedule(terms, quote[0])
         held = 1 - np.cumsum(sales) / terms.max_position[0]
 
-        def policy(obs: Observation) -> Floats:
-            return np.full(len(obs.rows), max(held[obs.tick % len(held)], 0.0))
+        def policy(obs: Observation) -> Order:
+            return Order((1 - 2 * obs.quotes["buying"]) * max(held[obs.tick % len(held)], 0.0))
 
         return Optimum(policy, -objective / len(sales))
 

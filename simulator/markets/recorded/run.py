@@ -27,4 +27,4 @@ class RecordedRun(Market):
         if start == self._stop:
             return None
         with Journal(self._run) as journal:
-            return stack([tick for tick, _ in journal.rows(start, self._next)])
+            return stack([tick for tick, *_ in journal.rows(start, self._next)])

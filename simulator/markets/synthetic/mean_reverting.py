@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from ...core.observation import Observation
+from ...core.order import Order
 from ...core.tape import Tape, make_quotes
 from ...core.terms import Terms
 from ...settings import Section
@@ -68,8 +69,8 @@ class MeanReverting(Market):
             terms, quotes, expected_move, drift, np.ones(len(grid))
         )
 
-        def policy(obs: Observation) -> Floats:
+        def policy(obs: Observation) -> Order:
             state = nearest(grid, np.log(obs.mid / self.parameters.price))
-            return targets[state, nearest_position(positions, obs.position)]
+            return Order(targets[state, nearest_position(positions, obs.position)])
 
         return Optimum(policy, gain)

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from ...core.observation import Observation
+from ...core.order import Order
 from ...core.tape import Tape, make_quotes
 from ...core.terms import Terms
 from ...settings import Section
@@ -79,11 +80,11 @@ class Signal(Market):
             np.repeat(cost_scales, len(grid)),
         )
 
-        def policy(obs: Observation) -> Floats:
+        def policy(obs: Observation) -> Order:
             state = nearest(grid, obs["x"])
             if len(changes) > 1:
                 state += len(grid) * obs["deep"].astype(np.intp)
-            return targets[state, nearest_position(positions, obs.position)]
+            return Order(targets[state, nearest_position(positions, obs.position)])
 
         return Optimum(policy, gain)
 

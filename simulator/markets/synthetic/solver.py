@@ -1,9 +1,11 @@
 """The best policy on a menu of targets, by relative value iteration on the desk's own costs."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ...core.costs import quoted_cost, risk_penalty
-from ...core.ledger import reachable
+from ...core.risk import reachable
 from ...core.terms import Terms
 from ...support.kernels import Floats, Records, kernel
 
@@ -12,8 +14,8 @@ MOST_SWEEPS = 20_000
 
 
 def is_solvable(terms: Terms) -> bool:
-    """Impact that outlasts a tick would be one more state variable."""
-    return not (terms.decay and terms.transient[0])
+    """Impact that outlasts a tick would be one more state variable, and so would equity."""
+    return not ((terms.decay and terms.transient[0]) or terms.max_leverage or terms.borrow_bps)
 
 
 def solve_menu(
@@ -25,18 +27,30 @@ def solve_menu(
     """
     positions = _positions(terms, quotes[0])
     rewards = _rewards(terms.rules[0], quotes, expected_move, cost_scale, positions)
-    size = np.abs(rewards[np.isfinite(rewards)]).mean() + 1e-300
-    values = np.zeros(rewards.shape[:2])
-    choice = np.zeros(values.shape, np.intp)
-    flat = int(np.abs(positions).argmin())
-    gain = 0.0
+    size = np.abs(rewards[np.isfinite(rewards)]).mean()
+    choice = np.zeros(rewards.shape[:2], np.intp)
+    gain = iterate_values(
+        lambda future: _improve(rewards, future, choice), transitions, positions, size
+    )
+    return positions, positions[choice], gain
+
+
+def iterate_values(
+    improve: Callable[[Floats], Floats], transitions: Floats, positions: Floats, size: float
+) -> float:
+    """Return the best mean reward. `improve` turns the next tick's values into this one's.
+
+    Both are [state, position], and size is that of a usual reward.
+    """
+    values, tolerance = np.zeros((len(transitions), len(positions))), TOLERANCE * size + 1e-300
+    flat, gain = int(np.abs(positions).argmin()), 0.0
     for _ in range(MOST_SWEEPS):
-        change = _improve(rewards, transitions @ values, choice) - values
+        change = improve(transitions @ values) - values
         gain = float(change[len(values) // 2, flat])
         values += change - gain
-        if np.ptp(change) < TOLERANCE * size:
+        if np.ptp(change) < tolerance:
             break
-    return positions, positions[choice], gain if abs(gain) > TOLERANCE * size else 0.0
+    return gain if abs(gain) > tolerance else 0.0
 
 
 def _positions(terms: Terms, quote: Records) -> Floats:

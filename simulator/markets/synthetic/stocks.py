@@ -1,19 +1,23 @@
 """`stocks`: tick-sized prices, a varying spread, clustered volatility, jumps and regimes."""
 
 import math
+from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
 from pydantic import Field
 
+from ...core.flow import ARRIVAL, BEST_ASK, BEST_BID, BUY, SELL, Flow, regular_events
 from ...core.tape import Tape
 from ...settings import Section
 from ...support.kernels import Floats, Records, kernel, record
-from ..base import POSITION_VALUE, Market
+from ..base import POSITION_VALUE, Conventions, Market
 from ..features import FEATURES, FeatureEstimator
 
 STATE = record("anchor", "fair", "stress", "pressure", "trend", "trending", "tightness", "volume")
 TICK_SIZE = 0.01
+# The size at each best quote, as a share of a tick's volume.
+SHOWN_SHARE = 0.1
 WARM_UP_TICKS = 128
 JUMP_CHANCE, JUMP_SIZE = 0.01, 4.0
 REGIME_TICKS = 1_024
@@ -39,6 +43,7 @@ class StocksParameters(Section):
 class Stocks(Market):
     Parameters = StocksParameters
     features = FEATURES
+    conventions = Conventions(has_trades=True)
 
     def start(self) -> None:
         self._state = state = np.zeros(self.count, STATE)
@@ -51,15 +56,54 @@ class Stocks(Market):
             self._quotes(8)
 
     def advance(self, ticks: int) -> Tape:
-        return self.tape(*self._quotes(ticks))
+        quotes, features, bits = self._quotes(ticks)
+        tape = self.tape(quotes, features)
+        return replace(tape, flow=Flow(lambda: trades_between(tape, bits)))
 
-    def _quotes(self, ticks: int) -> tuple[Records, Floats]:
+    def _quotes(self, ticks: int) -> tuple[Records, Floats, Floats]:
         bits = self.rng.bit_generator.random_raw((ticks, self.count)).view(np.int64)
         raw = np.empty((4, ticks, self.count))
         p = self.parameters
         figures = (p.volatility_bps / 1e4, p.spread_bps / 1e4, p.imbalance_edge, p.momentum_edge)
         _evolve(self._state, *figures, NORMAL_QUANTILES, bits, raw)
-        return self._estimator.update(*raw)
+        quotes, features = self._estimator.update(*raw)
+        _show_sizes(quotes.ravel(), raw[2].ravel())
+        return quotes, features, bits
+
+
+def trades_between(tape: Tape, bits: Floats) -> tuple[Records, Floats]:
+    """Make up the trades that led to each tick. They change no price of the path.
+
+    Some sell at the last bid and buy at the last ask. Then the price wanders to the new mid, as a
+    Brownian bridge, and trades at its lowest and its highest.
+    """
+    before, quotes = tape.fill_quotes, tape.quotes
+    # Multiplying by an odd constant mixes a word, so that these draws are not the price's own.
+    mixed = (bits.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)).view(np.int64) >> 16
+    draws = (mixed >> (number * DRAW_BITS) & (LEVELS - 1) for number in range(4))
+    sold, bought, dip, rise = (-np.log((draw + 0.5) / LEVELS) for draw in draws)
+    move, centre = quotes["mid"] - before["mid"], (quotes["mid"] + before["mid"]) / 2
+    down, up = (np.sqrt(move**2 + 2 * quotes["variance"] * draw) / 2 for draw in (dip, rise))
+    usual = SHOWN_SHARE * quotes["volume"]
+    return regular_events(
+        tape.times_ns,
+        (ARRIVAL, 0.0, 0.0),
+        (SELL, before["mid"] - before["half_spread"], usual * sold),
+        (BUY, before["mid"] + before["half_spread"], usual * bought),
+        (SELL, np.rint((centre - down) / TICK_SIZE) * TICK_SIZE, usual),
+        (BUY, np.rint((centre + up) / TICK_SIZE) * TICK_SIZE, usual),
+        (BEST_BID, quotes["mid"] - quotes["half_spread"], quotes["bid_size"]),
+        (BEST_ASK, quotes["mid"] + quotes["half_spread"], quotes["ask_size"]),
+    )
+
+
+@kernel
+def _show_sizes(quotes: Records, imbalance: Floats) -> None:
+    for i in range(len(quotes)):
+        quote = quotes[i]
+        shown, lean = SHOWN_SHARE * quote["volume"], min(max(imbalance[i], -0.99), 0.99)
+        quote["bid_size"], quote["ask_size"] = shown * (1 + lean), shown * (1 - lean)
+        quote["tick_size"] = TICK_SIZE
 
 
 @kernel

@@ -1,0 +1,174 @@
+"""The first step of settling: what an order may do, within the limits and the budget."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..support.kernels import Floats, Records, kernel
+from .costs import exploration_charge
+from .portfolio import equity_of, limit_leverage, unit_worth
+from .tape import OPEN
+
+# A smaller change is the rounding of a 32-bit target that means "hold".
+DUST = 1e-6
+FAULTS = (None, "position_limit", "not_finite", "negative_size")
+# Where size follows the account, weights are held to its leverage alone.
+UNLIMITED = 1e12
+
+
+@kernel
+def fault(rule: Any, quote: Any, held: float, target: float, weights: bool) -> int:
+    """Return why a target is refused, as a place in FAULTS. One that cannot trade is ignored."""
+    if quote["status"] != OPEN:
+        return 0
+    if not math.isfinite(target):
+        return 2
+    return not weights and abs(target) > max(1.0, abs(held) / rule["max_position"]) * (1 + DUST)
+
+
+@kernel
+def worst_fault(
+    rules: Records, quotes: Records, books: Records, target: Floats, weights: bool
+) -> int:
+    worst = 0
+    for i in range(len(rules)):
+        worst = max(worst, fault(rules[i], quotes[i], books[i]["position"], target[i], weights))
+    return worst
+
+
+@kernel
+def position_range(rule: Any, held: float, stretch: float = 1.0) -> tuple[float, float]:
+    """Return the lowest and highest position allowed, in units. One that has drifted may stay."""
+    if rule["opening"]:
+        return min(held, 0.0), max(held, 0.0)
+    size = rule["max_position"] * stretch
+    return min(rule["lowest"] * size, held), max(size, held)
+
+
+@kernel
+def reach(rule: Any, quote: Any, held: float, stretch: float = 1.0) -> tuple[float, float]:
+    """Return the lowest and highest position that one order can lead to, in units."""
+    if quote["closing"]:
+        return 0.0, 0.0
+    if quote["status"] != OPEN:
+        return held, held
+    low, high = position_range(rule, held, stretch)
+    return max(low, held - rule["max_order"]), min(high, held + rule["max_order"])
+
+
+@kernel
+def reachable(rule: Any, quote: Any, held: float, target: float, stretch: float = 1.0) -> float:
+    """Return the position, in units, that an order for a fractional target leads to."""
+    size, lot = rule["max_position"], rule["lot_size"]
+    low, high = reach(rule, quote, held, stretch)
+    if low == high:
+        return low
+    wanted = min(max(target * size, low), high)
+    if lot:
+        lots = min(np.rint(wanted / lot), np.floor(high / lot + DUST))
+        wanted = max(lots, np.ceil(low / lot - DUST)) * lot
+        if not low - DUST * lot <= wanted <= high + DUST * lot:
+            return held
+    position = held if abs(wanted - held) < DUST * max(size, abs(held)) else wanted
+    return 0.0 if abs(wanted) < DUST * size else position
+
+
+@kernel
+def fractions_of(
+    rules: Records, quotes: Records, books: Records, standings: Records, weights: Floats
+) -> Floats:
+    """Turn fractions of equity into fractions of the largest position."""
+    fractions = np.empty(len(rules))
+    for i in range(len(rules)):
+        worth = unit_worth(quotes[i]) * rules[i]["max_position"]
+        fractions[i] = (
+            weights[i] * max(equity_of(standings[0], books, i), 0.0) / worth if worth else 0.0
+        )
+    return fractions
+
+
+@kernel
+def admit(
+    rules: Records,
+    quotes: Records,
+    fill_quotes: Records,
+    books: Records,
+    standings: Records,
+    target: Floats,
+    greedy: Floats,
+    stretch: float,
+    outcomes: Records,
+) -> Floats:
+    """Return the positions to take, in units, and note in `outcomes` what exploring was charged."""
+    standing, positions = standings[0], np.empty(len(books))
+    halted, budget = standing["halt"] != 0, standing["budget"] - standing["reserved"]
+    for i in range(len(books)):
+        rule, quote, held = rules[i], quotes[i], books[i]["position"]
+        position = 0.0 if halted else reachable(rule, quote, held, target[i], stretch)
+        if not fill_quotes[i]["cost_scale"]:
+            position = held
+        elif greedy[i] != target[i] and not halted:
+            fallback = reachable(rule, quote, held, greedy[i], stretch)
+            charge = exploration_charge(rule, quote, held, position, fallback)
+            if standing["spent"] + charge <= budget:
+                standing["spent"] += charge
+                outcomes[i]["charge"] = charge
+            else:
+                position = fallback
+                outcomes[i]["denied"] = 1.0
+        positions[i] = position
+    if standing["max_leverage"] < math.inf and not halted:
+        _fit_to_equity(rules, quotes, fill_quotes, books, standing, target, positions)
+    return positions
+
+
+@kernel
+def _fit_to_equity(
+    rules: Records,
+    quotes: Records,
+    fill_quotes: Records,
+    books: Records,
+    standing: Any,
+    target: Floats,
+    positions: Floats,
+) -> None:
+    held, free = np.empty(len(books)), np.empty(len(books), np.bool_)
+    for i in range(len(books)):
+        held[i] = books[i]["position"]
+        free[i] = quotes[i]["status"] == OPEN and fill_quotes[i]["cost_scale"] > 0
+    group = len(books) if standing["pooled"] else 1
+    for start in range(0, len(books), group):
+        own = slice(start, start + group)
+        most = standing["max_leverage"] * max(equity_of(standing, books, start), 0.0)
+        limit_leverage(rules[own], quotes[own], held[own], free[own], positions[own], most)
+        if standing["follows_equity"]:
+            for i in range(start, start + group):
+                _let_drift(rules[i], books[i], target[i], standing["drift"], positions[i : i + 1])
+            # What was left to drift takes up room that the other trades had counted on.
+            limit_leverage(rules[own], quotes[own], held[own], free[own], positions[own], most)
+
+
+@kernel
+def _let_drift(rule: Any, book: Any, target: float, band: float, position: Floats) -> None:
+    """Hold where the agent asks for what it asked before, and the position is still near that."""
+    unchanged = abs(target - book["asked"]) < DUST
+    book["asked"] = target if math.isfinite(target) else 0.0
+    near = abs(position[0] - book["position"]) < band * rule["max_position"]
+    if unchanged and near and position[0] and book["position"]:
+        position[0] = book["position"]
+
+
+@kernel
+def quote_charges(
+    rules: Records, quotes: Records, held: Floats, target: Floats, greedy: Floats
+) -> Floats:
+    """Return what `admit` would charge for exploring. Positions are fractions."""
+    charges = np.empty(len(rules))
+    for i in range(len(rules)):
+        rule, quote = rules[i], quotes[i]
+        units = held[i] * rule["max_position"]
+        asked = reachable(rule, quote, units, target[i])
+        fallback = reachable(rule, quote, units, greedy[i])
+        charges[i] = exploration_charge(rule, quote, units, asked, fallback)
+    return charges

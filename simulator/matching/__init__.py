@@ -1,0 +1,1 @@
+"""The middle step of settling: admitted orders meet the market, and give fills."""
