@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..simulator.core.ladders import usual_size
 from ..simulator.core.order import ASK, BID
 from ..simulator.markets.feed import Feed
 from ..simulator.support.errors import InputError
@@ -12,8 +13,6 @@ from ..simulator.support.kernels import Floats, kernel
 from .contract import Agent, Decision, Limit, Observation
 
 AVERAGE_TICKS = 20
-# What a maker quotes where the market has no lots, as a fraction of the largest position.
-QUOTE_SIZE = 0.2
 
 
 class Flat(Agent):
@@ -130,7 +129,7 @@ class JoinBest(Agent):
     """Quotes one lot at the best bid and one at the best ask."""
 
     def act(self, obs: Observation) -> Decision:
-        size = _lot(obs)
+        size = usual_size(obs.rules, obs.position)
         return Decision(bid=Limit(obs.bid, size), ask=Limit(obs.ask, size))
 
 
@@ -152,7 +151,7 @@ class AvellanedaStoikov(Agent):
 
     def act(self, obs: Observation) -> Decision:
         reach = self.reach or 1 / np.maximum(obs.quotes["half_spread"], 1e-12)
-        aversion, size = self.aversion_per_reach * reach, _lot(obs)
+        aversion, size = self.aversion_per_reach * reach, usual_size(obs.rules, obs.position)
         whole_lean = aversion * obs.quotes["variance"] * self.horizon_ticks
         time_left = 1 - obs.tick % self.horizon_ticks / self.horizon_ticks
         lean = np.minimum(whole_lean, self.largest_lean / reach) * time_left
@@ -179,10 +178,6 @@ class Optimal(Agent):
             return Decision(order.target)
         bid, ask = (Limit(side[..., 0], side[..., 1]) for side in order.ladders.swapaxes(0, 1))
         return Decision(order.target, bid=bid, ask=ask)
-
-
-def _lot(obs: Observation) -> Floats | float:
-    return obs.terms.lot_size / obs.rules["max_position"] if obs.terms.lot_size else QUOTE_SIZE
 
 
 @kernel

@@ -9,23 +9,28 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from .core import ledger
+from .actions import Actions
 from .core.account import Account
 from .core.observation import fill_rows
-from .markets.feed import Feed
+from .core.order import Order
+from .core.risk import FAULTS, fault
+from .markets.episodes import Episodes
 from .settings import Settings, load_settings
 from .support.errors import InputError
 from .support.kernels import Floats, Records, kernel
 
-EPISODE_TICKS = 1_000
 ROW_BOUND = float(np.finfo(np.float32).max)
+INFO = ("pnl", "spread", "fees", "impact", "carry", "risk_penalty", "refused")
+REFUSED, REWARD = INFO.index("refused"), len(INFO)
+NOT_FINITE = FAULTS.index("not_finite")
 
 
 def make_env(
-    market: str = "stocks",
+    market: Any = "stocks",
     *,
     count: int | None = None,
     discrete: bool = False,
+    orders: str | None = None,
     seed: int | None = None,
     ticks: int | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -35,93 +40,79 @@ def make_env(
 
     settings takes dotted keys, such as {"costs.fee_bps": 1}; other keywords are the market's
     parameters. An episode is cut after `ticks` decisions: 1,000, or the whole of a file.
+    orders is `taking`, `resting` or `both`.
     """
     choices = {f"market.{key}": value for key, value in parameters.items()} | dict(settings or {})
     choices |= {"market.name": str(market)}
     choices |= {
         key: value for key, value in (("seed", seed), ("ticks", ticks)) if value is not None
     }
-    episode = _Episode(load_settings(choices), 1 if count is None else count, discrete)
-    return TradingEnv(episode) if count is None else VectorTradingEnv(episode)
+    stepper = _Stepper(load_settings(choices), 1 if count is None else count, discrete, orders)
+    return TradingEnv(stepper) if count is None else VectorTradingEnv(stepper)
 
 
-class _Episode:
-    """What both environments share: one account on one feed, stepped without limits."""
+class _Stepper:
+    """What both environments share: one account, with no budget and no loss limit."""
 
-    def __init__(self, settings: Settings, count: int, discrete: bool) -> None:
-        self.count = count
-        self._settings = settings.changed({"market.instruments": count})
-        self._paths = 0
-        self._restart(Feed(self._settings))
-        if len(self.terms.instruments) != count:
-            raise InputError(
-                f"{self.terms.market} has {len(self.terms.instruments)} instrument(s), "
-                f"not {count}. Give that many as count."
-            )
-        self.menu = np.array(self.terms.menu) if discrete else None
+    def __init__(self, settings: Settings, count: int, discrete: bool, orders: str | None) -> None:
+        self.count, self._episodes = count, Episodes(settings, count)
+        self.terms = self._episodes.terms
+        self._shape = (count, len(self.terms.features))
         self.row_space = spaces.Box(-ROW_BOUND, ROW_BOUND, self._shape[1:], np.float32)
-        self.action_space: spaces.Space[Any] = (
-            spaces.Discrete(len(self.terms.menu)) if discrete else spaces.Box(-1, 1, (1,))
-        )
-        self._outcomes = np.empty(count, ledger.OUTCOME)
-
-    def _restart(self, feed: Feed) -> None:
-        self.terms = feed.terms
-        self._paths += 1
-        self._shape = (self.count, len(feed.terms.features))
-        self._length = feed.decisions or EPISODE_TICKS
-        self._ticks = feed.ticks()
-        self._tick, self._next = next(self._ticks), next(self._ticks, None)
+        self.actions = Actions(self.terms, discrete, orders)
 
     def reset(self, seed: int | None) -> Floats:
-        """Open a new account where the path stands, or at its start for a seed or at its end."""
-        if seed is not None:
-            self._settings = self._settings.changed({"seed": seed})
-            self._paths = 0
-        mid_order = self._tick.number % (self.terms.order_ticks or 1)
-        if seed is not None or self._next is None or mid_order:
-            self._restart(Feed(self._settings, part=self._paths))
-        self.account = Account(self.terms, self._tick)
-        self._stop = self._tick.number + self._length
-        return self.account.observe(self._tick).rows
+        self._episodes.begin(seed)
+        self.terms, tick = self._episodes.terms, self._episodes.tick
+        self.account = Account(self.terms, tick)
+        return self.account.observe(tick).rows
 
     def step(self, action: Any) -> tuple[Floats, Floats, bool, bool]:
-        target = np.asarray(action if self.menu is None else self.menu[action], np.float64).ravel()
-        if self._next is None:
-            raise InputError("The file has ended. Call reset() before the next step.")
-        number, _, quotes, fill_quotes, features = self._next
-        rows, rewards = np.empty(self._shape, np.float32), np.empty(self.count)
-        market = (self._tick.quotes, quotes, fill_quotes, features)
-        ending = _step(
-            self.terms.rules, *market, self.account.books, target, self._outcomes, rows, rewards
-        )
-        if ending < 0:
-            raise InputError(f"An action is {self.count} finite target(s), not {action!r}.")
-        self._tick, self._next = self._next, next(self._ticks, None)
-        cut = number >= self._stop or self._next is None
-        return rows, rewards, ending > 0, cut and not ending
+        """Return rows, figures [INFO and then the reward, instruments], terminated, truncated."""
+        account, episodes = self.account, self._episodes
+        tick, figures = episodes.tick, np.empty((REWARD + 1, self.count))
+        order = self._checked(self.actions.order(action, account, tick), action, figures[REFUSED])
+        next_tick, terminated, truncated = episodes.advance()
+        outcomes = account.settle(tick, next_tick, order)
+        rows = np.empty(self._shape, np.float32)
+        market = (next_tick.quotes, next_tick.features)
+        _report(account.rules, *market, account.books, outcomes, rows, figures)
+        return rows, figures, terminated, truncated
+
+    def _checked(self, order: Order, action: Any, refused: Floats) -> Order | None:
+        """As on the desk, what is refused holds. Here that is decided market by market."""
+        account, tick, target = self.account, self._episodes.tick, order.target
+        if target is not None and order.ladders is None and len(target) == self.count:
+            holdings = (account.rules, tick.quotes, account.books)
+            if _hold_refused(*holdings, target, order.weights, refused) < NOT_FINITE:
+                return order
+        elif (reason := account.refusal(order, tick)) in (None, "position_limit"):
+            refused[:] = reason is not None
+            return None if reason else order
+        raise InputError(f"An action is {self.count} finite target(s), not {action!r}.")
 
 
 class TradingEnv(gymnasium.Env[Floats, Any]):
     """`account.summary()` explains the episode's P&L, and `terms.features` names the columns."""
 
-    def __init__(self, episode: _Episode) -> None:
-        self._episode = episode
-        self.observation_space = episode.row_space
-        self.action_space = episode.action_space
-        self.terms = episode.terms
+    def __init__(self, stepper: _Stepper) -> None:
+        self._stepper = stepper
+        self.observation_space = stepper.row_space
+        self.action_space = stepper.actions.space
+        self.terms = stepper.terms
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Floats, dict[str, Any]]:
         super().reset(seed=seed)
-        rows = self._episode.reset(seed)
-        self.terms, self.account = self._episode.terms, self._episode.account
+        rows = self._stepper.reset(seed)
+        self.terms, self.account = self._stepper.terms, self._stepper.account
         return rows[0], {}
 
     def step(self, action: Any) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
-        rows, rewards, terminated, truncated = self._episode.step(action)
-        return rows[0], rewards.item(), terminated, truncated, {}
+        rows, figures, terminated, truncated = self._stepper.step(action)
+        numbers = figures.ravel().tolist()
+        return rows[0], numbers.pop(), terminated, truncated, dict(zip(INFO, numbers))  # noqa: B905
 
 
 class VectorTradingEnv(VectorEnv[Floats, Any, Floats]):
@@ -129,52 +120,63 @@ class VectorTradingEnv(VectorEnv[Floats, Any, Floats]):
 
     metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
 
-    def __init__(self, episode: _Episode) -> None:
-        self._episode = episode
+    def __init__(self, stepper: _Stepper) -> None:
+        self._stepper = stepper
         self._ended = False
-        self.num_envs = episode.count
-        self.terms = episode.terms
-        self.single_observation_space = episode.row_space
-        self.single_action_space = episode.action_space
-        self.observation_space = batch_space(episode.row_space, episode.count)
-        self.action_space = batch_space(episode.action_space, episode.count)
+        self.num_envs = count = stepper.count
+        self.terms = stepper.terms
+        self.single_observation_space = stepper.row_space
+        self.single_action_space = stepper.actions.space
+        self.observation_space = batch_space(stepper.row_space, count)
+        self.action_space = batch_space(stepper.actions.space, count)
+        # Gymnasium's way of saying that every market has every key.
+        self._masks = {f"_{key}": np.ones(count, bool) for key in INFO}
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Floats, dict[str, Any]]:
         super().reset(seed=seed)
-        rows = self._episode.reset(seed)
-        self.terms, self.account, self._ended = self._episode.terms, self._episode.account, False
+        rows = self._stepper.reset(seed)
+        self.terms, self.account, self._ended = self._stepper.terms, self._stepper.account, False
         return rows, {}
 
     def step(self, actions: Any) -> tuple[Floats, Floats, Floats, Floats, dict[str, Any]]:
         count = self.num_envs
         if self._ended:
-            rows, rewards, terminated, truncated = self.reset()[0], np.zeros(count), False, False
-        else:
-            rows, rewards, terminated, truncated = self._episode.step(actions)
-            self._ended = terminated or truncated
-        return rows, rewards, np.full(count, terminated), np.full(count, truncated), {}
+            return self.reset()[0], np.zeros(count), *np.zeros((2, count), bool), {}
+        rows, figures, terminated, truncated = self._stepper.step(actions)
+        self._ended = terminated or truncated
+        info = dict(zip(INFO, figures, strict=False)) | self._masks
+        return rows, figures[REWARD], np.full(count, terminated), np.full(count, truncated), info
 
 
 @kernel
-def _step(
+def _hold_refused(
+    rules: Records, quotes: Records, books: Records, target: Floats, weights: bool, refused: Floats
+) -> int:
+    worst = 0
+    for i in range(len(rules)):
+        held = books[i]["position"]
+        found = fault(rules[i], quotes[i], held, target[i], weights)
+        worst, refused[i] = max(worst, found), found != 0
+        if found:
+            target[i] = held / rules[i]["max_position"]
+    return worst
+
+
+@kernel
+def _report(
     rules: Records,
-    now: Records,
-    after: Records,
-    fills: Records,
+    quotes: Records,
     features: Floats,
     books: Records,
-    target: Floats,
     outcomes: Records,
     rows: Floats,
-    rewards: Floats,
-) -> int:
-    """Settle and observe in one call. Return -1 for a bad action, and 1 at a real ending."""
-    if len(target) != len(rules) or not np.isfinite(target.sum()):
-        return -1
-    ledger.settle(rules, now, after, fills, books, target, target, 0.0, 0.0, False, outcomes)
-    fill_rows(rules, after, features, books["position"], books["shift"], rows)
+    figures: Floats,
+) -> None:
+    fill_rows(rules, quotes, features, books["position"], books["shift"], rows)
     for i in range(len(rules)):
-        rewards[i] = outcomes[i]["pnl"] - outcomes[i]["penalty"]
-    return int(now[0]["closing"])
+        out = outcomes[i]
+        figures[0, i], figures[1, i], figures[2, i] = out["pnl"], out["spread"], out["fee"]
+        figures[3, i], figures[4, i], figures[5, i] = out["impact"], out["carry"], out["penalty"]
+        figures[REWARD, i] = out["pnl"] - out["penalty"]

@@ -143,7 +143,7 @@ def test_a_bad_action_is_refused(action):
     [
         ({"mids": [1.0], "half_spread": -1}, "negative spread"),
         ({"mids": [1.0], "volume": 0}, "no volume"),
-        ({"mids": [0.0]}, "price of 0"),
+        ({"mids": [0.0]}, "has no price"),
         ({"mids": [1.0], "instruments": 2}, "for 2 instrument"),
     ],
 )

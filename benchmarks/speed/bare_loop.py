@@ -11,7 +11,7 @@ from typing import Any
 
 import uvloop
 
-from tickdesk.services.bus.address import Credentials, BrokerAddress
+from tickdesk.services.bus.address import BrokerAddress, Credentials
 from tickdesk.services.bus.broker import run_broker
 from tickdesk.services.bus.client import Bus, race
 from tickdesk.services.bus.messages import DEFAULT_DESK, Topics

@@ -22,6 +22,13 @@ RESTING = record(
 )
 # How near two prices are, as a share of their size, when only rounding parts them.
 SAME_PRICE = 1e-10
+QUOTE_SIZE = 0.2
+
+
+def usual_size(rules: Records, position: Floats) -> Floats:
+    """Return the fraction quoted by default: the rest of a parent order, a lot, or a fifth."""
+    size = np.where(rules["lot_size"], rules["lot_size"] / rules["max_position"], QUOTE_SIZE)
+    return np.where(rules["opening"], np.abs(position), size)
 
 
 @kernel

@@ -26,12 +26,12 @@ def note_order(self: Metrics, account: str, seconds: float) -> None:
     real_note_order(self, account, seconds)
 
 
-def send(self: Bus, topic: str, message: Any, qos: int = 1) -> None:
+def send(self: Bus, topic: str, message: Any) -> None:
     sent[topic] += 1
     if sent[topic] == SAMPLED_MESSAGE:
         payload = message if isinstance(message, bytes) else message.encode()
         (FOLDER / topic.replace("/", ".")).write_bytes(payload)
-    real_send(self, topic, message, qos)
+    real_send(self, topic, message)
 
 
 Metrics.note_order, Bus.send = note_order, send
