@@ -18,6 +18,7 @@ from ..simulator.journal.database import Journal
 from ..simulator.journal.experience import observations
 from ..simulator.journal.folder import WRITER_LOCK, checkpoint_path, has_journal, hold
 from ..simulator.journal.recorder import Recorder, start_journal
+from ..simulator.journal.same_market import check_market
 from ..simulator.markets.feed import Feed
 from ..simulator.settings import Settings
 from ..simulator.support.errors import InputError
@@ -76,7 +77,8 @@ class Backtest:
             if first >= self._last:
                 return venue.summary()
             ticks = self.feed.ticks(first, self._last + 1)
-            venue.check_same_market(self.feed.terms, next(ticks, None))
+            check_market(journal, self.feed)
+            next(ticks)
             for runner in self._runners:
                 runner.catch_up(observations(journal, runner.name, runner.next_tick))
             venue.obey()

@@ -55,7 +55,10 @@ def test_a_backtest_without_a_run_writes_nothing(cli, tmp_path):
     [
         ("UPDATE fills SET price = price + 0.01 WHERE tick >= 700 AND account = 1", "has price"),
         ("DELETE FROM fills WHERE tick >= 700 AND account = 1", "is missing"),
-        ("INSERT INTO fills VALUES (700, 1, 5, 0, 1, 1, 1, 0, 0, 0, 0)", "no order leads to it"),
+        (
+            "INSERT INTO fills VALUES (700, 1, 5, 1, 0, 'taken', 1, 1, 1, 0, 0, 0, 0)",
+            "no order leads to it",
+        ),
     ],
 )
 def test_the_audit_names_the_first_difference(run, tampering, words):
@@ -180,7 +183,7 @@ def test_a_run_without_fills_exports_its_header(tmp_path):
 
 
 def test_a_newer_journal_is_refused_and_left_alone(cli, run):
-    query(run, "PRAGMA user_version = 2")
+    query(run, "PRAGMA user_version = 3")
     before = (run / "journal.sqlite").read_bytes()
     assert "Upgrade tickdesk" in cli.refusal("up", "--run", run)
     assert (run / "journal.sqlite").read_bytes() == before

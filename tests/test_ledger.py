@@ -68,7 +68,7 @@ def test_greedy_is_executed_once_the_budget_cannot_cover_a_charge():
 
 def test_a_daily_budget_is_renewed_at_midnight():
     script = Script([100] * 4, **SIGNAL_COSTS)
-    script.account.limits = Limits(budget=1.0, renew_daily=True)
+    script.account = Account(script.account.terms, script.tick, Limits(budget=1, renew_daily=True))
     script.tick = script.tick._replace(time_ns=script.tick.time_ns - DAY_NS)
     script.hold(-0.5, greedy=0.5)
     assert script.account.budget_left == 1.0
@@ -77,7 +77,7 @@ def test_a_daily_budget_is_renewed_at_midnight():
 
 def test_a_breached_loss_limit_closes_the_account_until_resumed():
     script = Script([100, 90, 90, 90, 89], half_spread=0.5)
-    script.account.limits = Limits(max_loss=50)
+    script.account = Account(script.account.terms, script.tick, Limits(max_loss=50))
     script.hold(10)
     assert script.account.summary()["halt_reason"] == "max_loss"
     assert script.hold(10)[["quantity", "spread"]].tolist() == (-10, 5)

@@ -18,6 +18,7 @@ from ...simulator.journal.database import Journal
 from ...simulator.journal.folder import WRITER_LOCK, has_journal, hold
 from ...simulator.journal.packing import unpack_tick
 from ...simulator.journal.recorder import Recorder, start_journal
+from ...simulator.journal.same_market import check_terms, check_tick
 from ...simulator.settings import Settings, validate
 from ..bus.client import Bus, race
 from ..bus.messages import Heartbeat, MarketTick, Opening, Request, decode
@@ -125,7 +126,8 @@ class Execution:
             start_journal(self._run, self._settings, terms, tick)
             self._open_journal()
         venue = self.venue
-        venue.check_same_market(terms, tick)
+        check_terms(venue.journal, terms)
+        check_tick(venue.journal, venue.tick, tick)
         if self._gate:
             return
         gate = self._gate = Gate(self._bus, venue, self._settings)

@@ -21,13 +21,15 @@ def check_market(journal: Journal, feed: "Feed") -> None:
     last = journal.last_tick
     first = last if feed.terms.synthetic else journal.first_tick
     ticks = feed.ticks(first, last + 1)
-    for traded, _ in journal.rows(first, last + 1):
+    for traded, *_ in journal.rows(first, last + 1):
         check_tick(journal, traded, next(ticks, None))
 
 
 def check_terms(journal: Journal, terms: Terms) -> None:
     # A market's name is its path, which changes when the project is moved.
-    traded, now = (one.model_dump(exclude={"market"}) for one in (journal.terms, terms))
+    traded, now = (
+        one.model_dump(exclude={"market", "has_trades"}) for one in (journal.terms, terms)
+    )
     for key, value in traded.items():
         if now[key] != value:
             raise _refusal(journal, f"{key} was {_brief(value)}, and is now {_brief(now[key])}")
@@ -58,7 +60,9 @@ def _changed_columns(
     ):
         if before.tobytes() != after.tobytes():
             for field in before.dtype.names or ():
-                yield label.format(field), before[field], after[field]
+                # Journal format 1 did not keep these.
+                if field not in ("bid_size", "ask_size", "tick_size") or before[field].any():
+                    yield label.format(field), before[field], after[field]
     if traded.features.tobytes() != tick.features.tobytes():
         yield from zip(terms.market_features, traded.features.T, tick.features.T, strict=True)
 
