@@ -10,7 +10,7 @@ from ..support.lazy import import_named
 from ..support.plugins import is_class_reference, load_class
 
 if TYPE_CHECKING:
-    from ..settings.trading import MarketSettings
+    from ..settings import Settings
     from .base import Market
 
 # Modules are named, not imported, so that a process loads only the market that it uses.
@@ -60,6 +60,6 @@ def is_exchange(name: str) -> bool:
     return bool(re.match(r"[A-Za-z]{2,}:(?!//)", name)) and not os.path.exists(name)
 
 
-def is_growing(market: "MarketSettings") -> bool:
-    """Whether its ticks are still to come. Only the desk's market service can open it then."""
-    return is_exchange(market.name) or bool(market.parameters.get("follow"))
+def is_growing(settings: "Settings") -> bool:
+    """Whether the market's ticks are still to come: an exchange's, or a followed file's."""
+    return is_exchange(settings.market.name) or settings.desk.follow

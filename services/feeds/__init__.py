@@ -1,0 +1,1 @@
+"""Live data: from an exchange's socket, or a growing file, to a log and to ticks."""

@@ -1,0 +1,1 @@
+"""One adapter a file: `name.py` holds the class `Name`."""
