@@ -12,8 +12,8 @@ from ..support.errors import InputError
 from .clean import Columns, time_order
 from .columns import PRICES, SIZES
 from .history import Times, iso_time, option
+from .parsing import NO_TIME, ParsedFile
 from .sources import Source
-from .table import NO_TIME, Table
 
 MAX_INSTRUMENTS = 20_000
 _DATE_IN_NAME = r"(?<!\d)(?:19|20)\d\d(?:[-_.]?\d\d){0,5}(?!\d)"
@@ -32,7 +32,9 @@ class Piece:
         return next(self.columns[r][row] for r in ("close", "price", "bid") if r in self.columns)
 
 
-def pieces_of(table: Table, dropped: Counter[str], notes: list[str]) -> Iterator[tuple[str, Piece]]:
+def pieces_of(
+    table: ParsedFile, dropped: Counter[str], notes: list[str]
+) -> Iterator[tuple[str, Piece]]:
     time, scale = table.readings[0], table.plan.layout.scale
     timed = time != NO_TIME
     dropped["malformed"] += table.malformed
@@ -56,7 +58,7 @@ def pieces_of(table: Table, dropped: Counter[str], notes: list[str]) -> Iterator
 
 
 def _rows_by_symbol(
-    table: Table, timed: np.ndarray, dropped: Counter[str]
+    table: ParsedFile, timed: np.ndarray, dropped: Counter[str]
 ) -> Iterator[tuple[str, slice | np.ndarray]]:
     present = [] if table.symbol is None else np.flatnonzero(np.bincount(table.symbol[timed]))
     names = [table.symbols[code] for code in present if table.symbols[code]]

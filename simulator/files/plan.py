@@ -18,7 +18,7 @@ FEATURE = "feature:"  # before a feature's name, where it stands among roles
 
 
 @dataclass(kw_only=True)
-class Plan:
+class ColumnPlan:
     layout: Layout
     header: list[str]
     keys: Roles  # time, date and symbol
@@ -49,7 +49,7 @@ def plan_columns(
     options: FileSettings,
     separator: str = ",",
     labels: Sequence[list[str]] = (),
-) -> Plan:
+) -> ColumnPlan:
     """Plan a table. `labels` are the other lines above the data, which may name instruments."""
     header = [] if known.is_numbering(header) else header
     asked = {role.strip().lower(): name for role, name in options.columns.items()}
@@ -108,7 +108,7 @@ def _listed(names: Sequence[str]) -> str:
 
 def _by_layout(
     sample: Sample, file_name: str, options: FileSettings, separator: str, chosen: Roles
-) -> Plan:
+) -> ColumnPlan:
     cells = (cell for column in sample[1:12] for cell in column[:50])
     decimal = options.decimal or decimal_mark(cells, separator)
     found = known.find_layout(sample, file_name, date_in(file_name) is not None, decimal)
@@ -122,10 +122,12 @@ def _by_layout(
     layout, roles = found
     roles |= chosen
     keys = {role: roles.pop(role) for role in ("time", "date", "symbol") if role in roles}
-    return Plan(layout=layout, header=[""] * len(sample), keys=keys, groups={"": roles})
+    return ColumnPlan(layout=layout, header=[""] * len(sample), keys=keys, groups={"": roles})
 
 
-def _by_name(header: list[str], sample: Sample, chosen: Roles, labels: Sequence[list[str]]) -> Plan:
+def _by_name(
+    header: list[str], sample: Sample, chosen: Roles, labels: Sequence[list[str]]
+) -> ColumnPlan:
     options = known.candidates(header)
     keys = _keys(header, sample, options, chosen)
     taken = {*keys.values(), *chosen.values()}
@@ -154,7 +156,7 @@ def _by_name(header: list[str], sample: Sample, chosen: Roles, labels: Sequence[
             "these rows are changes to an order book, not quotes or trades. "
             "Export the best bid and ask, or book snapshots."
         )
-    return Plan(layout=layout, header=header, keys=keys, groups=groups)
+    return ColumnPlan(layout=layout, header=header, keys=keys, groups=groups)
 
 
 def _keys(
@@ -245,7 +247,7 @@ def _labels_all(row: list[str], names: list[str]) -> bool:
     return all(re.fullmatch(r"\^?[A-Z0-9][-A-Z0-9.=^/_]*", label) for label in tickers)
 
 
-def _kind(plan: Plan, roles: Roles, sample: Sample) -> str:
+def _kind(plan: ColumnPlan, roles: Roles, sample: Sample) -> str:
     if "bid" in roles and "ask" in roles:
         if "bid_open" in roles and "ask_open" in roles:
             return "bars"
@@ -258,7 +260,7 @@ def _kind(plan: Plan, roles: Roles, sample: Sample) -> str:
     return "bars" if plan.time.daily else "trades"
 
 
-def _keep_needed(plan: Plan, roles: Roles) -> None:
+def _keep_needed(plan: ColumnPlan, roles: Roles) -> None:
     if plan.kind == "bars" and "price" in roles:
         roles.setdefault("close", roles["price"])
     needed = {"bid", "ask", "bid_size", "ask_size"} if "bid" in roles and "ask" in roles else set()

@@ -12,9 +12,9 @@ from ..settings.files import FileSettings
 from ..support.errors import InputError
 from .clean import clean
 from .history import History, describe_counts, option
+from .parsing import NO_TIME, ParsedFile, parse_file
 from .pieces import Piece, follow_on, join, pieces_of, select
 from .sources import Allowance, Source, find_sources
-from .table import NO_TIME, Table, read_table
 from .times import check_zone
 
 
@@ -92,16 +92,16 @@ def read_history(
 
 def _tables(
     sources: list[Source], options: FileSettings, allowance: Allowance, seen: set[Source]
-) -> Iterator[Table]:
+) -> Iterator[ParsedFile]:
     for source in sources:
         if source in seen:
             continue
         seen.add(source)
-        table = read_table(source, options, allowance)
+        table = parse_file(source, options, allowance)
         if table.plan.layout.partner:
             partner = _partner(source, *table.plan.layout.partner)
             seen.add(partner)
-            table = _paired(table, read_table(partner, options, Allowance()))
+            table = _paired(table, parse_file(partner, options, Allowance()))
         yield table
 
 
@@ -120,7 +120,7 @@ def _partner(source: Source, word: str, other: str) -> Source:
     )
 
 
-def _paired(one: Table, other: Table) -> Table:
+def _paired(one: ParsedFile, other: ParsedFile) -> ParsedFile:
     timed, book = (one, other) if "time" in one.plan.keys else (other, one)
     if len(timed.readings[0]) != len(book.readings[0]) or not other.plan.layout.partner:
         raise InputError(
@@ -133,8 +133,8 @@ def _paired(one: Table, other: Table) -> Table:
     )
 
 
-def _one_kind(tables: list[Table]) -> str:
-    def shape(table: Table) -> tuple[str, bool]:
+def _one_kind(tables: list[ParsedFile]) -> str:
+    def shape(table: ParsedFile) -> tuple[str, bool]:
         quoted = all("bid" in roles for roles in table.plan.groups.values())
         return table.plan.kind.replace("book", "quotes"), quoted
 
@@ -151,7 +151,7 @@ def _one_kind(tables: list[Table]) -> str:
     return tables[0].plan.kind
 
 
-def _settle_date_order(tables: list[Table]) -> None:
+def _settle_date_order(tables: list[ParsedFile]) -> None:
     """Keep the one order in which every date exists; a file that fits both follows the rest."""
     orders: set[int] = set()
     unsettled = []

@@ -8,7 +8,7 @@ from ..support.errors import InputError
 from . import columns as known
 from .columns import filled
 from .numbers import number
-from .plan import Plan, plan_columns
+from .plan import ColumnPlan, plan_columns
 from .times import match_stamp
 
 SEPARATORS = "\t;|, "  # a comma or a space may be part of a value, so they come last
@@ -22,7 +22,7 @@ def one_line_a_row(text: str) -> str:
     return re.sub(quoted, lambda cell: cell[0].replace("\n", " "), text) if '"' in text else text
 
 
-def plan_text(text: str, file_name: str, options: FileSettings) -> Plan:
+def plan_text(text: str, file_name: str, options: FileSettings) -> ColumnPlan:
     lines = text.split("\n", SAMPLE_LINES)[:SAMPLE_LINES]
     if not text.strip():
         raise InputError("the file is empty. Export it again.")

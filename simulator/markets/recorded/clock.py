@@ -40,7 +40,7 @@ class Fills(NamedTuple):
     row: Floats  # the row whose spread applies
 
 
-class Series:
+class Timeline:
     """One instrument's rows, placed at the times when they could first be known."""
 
     def __init__(self, kind: str, rows: Instrument, interval: int, latency: int) -> None:
@@ -85,7 +85,7 @@ def bar_ends(starts: Floats) -> Floats:
     return starts + np.minimum(lengths, np.append(gaps, NEVER))
 
 
-def decision_times(series: Sequence[Series], interval: int, start: int, end: int) -> Floats:
+def decision_times(series: Sequence[Timeline], interval: int, start: int, end: int) -> Floats:
     """Return the first moment from `start` when all is known, then each with something new."""
     first = max(int(one.known[0]) for one in series)
     if start > first:
@@ -106,7 +106,7 @@ def _distinct(ordered: Floats) -> Floats:
     return ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered
 
 
-def _after_each_fill(series: Sequence[Series], times: Floats) -> Floats:
+def _after_each_fill(series: Sequence[Timeline], times: Floats) -> Floats:
     """Skip ticks that fall while an order is in flight: they would carry its fill early."""
     landed = np.full(len(times), NEVER)
     for start in range(0, len(times), 2**18):

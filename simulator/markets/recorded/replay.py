@@ -18,7 +18,7 @@ from ...support.kernels import Floats
 from ..base import POSITION_VALUE, Conventions, Market
 from ..features import FEATURES, FeatureEstimator
 from ..paths import split_paths
-from .clock import NEVER, Series, decision_times, parse_interval
+from .clock import NEVER, Timeline, decision_times, parse_interval
 from .estimates import estimate_half_spreads, position_value, running_volume
 
 DEFAULT_INTERVAL = "1s"
@@ -36,7 +36,7 @@ LARGEST_FEATURE = 1e18
 class _Recording:
     """What every replay of the same files and parameters shares."""
 
-    series: list[Series]
+    series: list[Timeline]
     half_spreads: list[Floats]
     traded: list[Floats | None]  # volume before each row, and after the last
     usual_volumes: Floats  # of a tick, or 0 where the file has none
@@ -153,7 +153,7 @@ def _record(paths: tuple[str, ...], choices: str, versions: object) -> _Recordin
     interval = parse_interval(clock)
     latency = round(given.latency_ms * 1e6)
     instruments = [rows.unsplit() for rows in history.instruments]
-    series = [Series(kind, rows, interval, latency) for rows in instruments]
+    series = [Timeline(kind, rows, interval, latency) for rows in instruments]
     notices += _check_overlap(series)
     span = _nanoseconds(given.start, -NEVER), _nanoseconds(given.end, NEVER)
     times = decision_times(series, interval, *span)
@@ -201,7 +201,7 @@ def _usual_volume(rows: Instrument, ticks: int) -> float:
     return 0.0 if rows.bid_size is None else float(rows.bid_size.mean())
 
 
-def _check_overlap(series: list[Series]) -> list[str]:
+def _check_overlap(series: list[Timeline]) -> list[str]:
     """A run starts once every instrument has a price, since none is taken from later."""
     late = max(series, key=lambda one: one.known[0])
     gone = min(series, key=lambda one: one.known[-1])

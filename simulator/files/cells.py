@@ -9,7 +9,7 @@ import polars as pl
 
 from ..settings.files import FileSettings
 from ..support.errors import InputError
-from .plan import Plan, plan_columns
+from .plan import ColumnPlan, plan_columns
 from .sniff import SAMPLE_LINES, one_line_a_row, plan_text
 from .sources import Allowance, Source
 
@@ -18,9 +18,9 @@ TOTAL = re.compile(r'\n"?(?:Grand [Tt]otal|Totals?|Sum|Summe|Gesamt):?"?[,;\t|].
 PARQUET_BATCH = 1_000_000
 
 
-def open_frames(
+def open_cells(
     source: Source, options: FileSettings, allowance: Allowance
-) -> tuple[Plan, Iterator[pl.DataFrame]]:
+) -> tuple[ColumnPlan, Iterator[pl.DataFrame]]:
     if source.head().startswith(b"PAR1"):
         return _parquet(source, options, allowance)
     blocks = source.blocks(allowance)
@@ -29,11 +29,11 @@ def open_frames(
     return plan, _text_frames(plan, chain([first.split("\n", plan.skip)[-1]], blocks))
 
 
-def _used(plan: Plan) -> list[int]:
+def _used(plan: ColumnPlan) -> list[int]:
     return sorted({*plan.keys.values(), *plan.numeric})
 
 
-def _text_frames(plan: Plan, blocks: Iterator[str]) -> Iterator[pl.DataFrame]:
+def _text_frames(plan: ColumnPlan, blocks: Iterator[str]) -> Iterator[pl.DataFrame]:
     names = [*map(str, range(len(plan.header))), OVERFLOW]
     as_text: dict[str, type[pl.DataType]] = dict.fromkeys(names, pl.String)
     typed = as_text | {str(i): pl.Float64 for i in plan.numeric if i not in plan.keys.values()}
@@ -66,7 +66,7 @@ def _text_frames(plan: Plan, blocks: Iterator[str]) -> Iterator[pl.DataFrame]:
 
 def _parquet(
     source: Source, options: FileSettings, allowance: Allowance
-) -> tuple[Plan, Iterator[pl.DataFrame]]:
+) -> tuple[ColumnPlan, Iterator[pl.DataFrame]]:
     with source.open() as stream:
         if isinstance(stream, io.BufferedReader):
             rows = pl.scan_parquet(source.path, glob=False, hive_partitioning=False)

@@ -12,11 +12,11 @@ from ..settings.files import FileSettings
 from ..support.errors import InputError
 from ..support.text import counted
 from . import times
+from .cells import OVERFLOW, open_cells
 from .columns import SIZES
-from .frames import OVERFLOW, open_frames
 from .history import Floats, Times, option
 from .numbers import EMPTY, decimal_mark, parse_numbers
-from .plan import Plan
+from .plan import ColumnPlan
 from .sniff import SAMPLE_LINES
 from .sources import Allowance, Source
 
@@ -24,9 +24,9 @@ NO_TIME = np.iinfo(np.int64).min
 
 
 @dataclass
-class Table:
+class ParsedFile:
     source: Source
-    plan: Plan
+    plan: ColumnPlan
     # One array, or two (day first, month first) until the date order is settled.
     readings: list[Times]
     values: dict[int, Floats]  # by column; NaN where empty, infinite where unreadable
@@ -37,10 +37,10 @@ class Table:
     notes: list[str] = field(default_factory=list)
 
 
-def read_table(source: Source, options: FileSettings, allowance: Allowance) -> Table:
+def parse_file(source: Source, options: FileSettings, allowance: Allowance) -> ParsedFile:
     try:
-        plan, frames = open_frames(source, options, allowance)
-        builder = _Builder(plan, options)
+        plan, frames = open_cells(source, options, allowance)
+        builder = _Parser(plan, options)
         for frame in frames:
             allowance.spend(source, rows=frame.height)
             builder.add(frame)
@@ -56,10 +56,10 @@ def read_table(source: Source, options: FileSettings, allowance: Allowance) -> T
         ) from error
 
 
-class _Builder:
+class _Parser:
     """Turns frames of cells into arrays, keeping count of what could not be read."""
 
-    def __init__(self, plan: Plan, options: FileSettings) -> None:
+    def __init__(self, plan: ColumnPlan, options: FileSettings) -> None:
         self.plan, self.options = plan, options
         self.readings: list[list[Times]] = []
         self.values: dict[int, list[Floats]] = {index: [] for index in plan.numeric}
@@ -97,7 +97,7 @@ class _Builder:
             self.example_time = str(cells.cast(pl.String)[int(keep.argmax())])
         self.line += frame.height
 
-    def finish(self, source: Source) -> Table:
+    def finish(self, source: Source) -> ParsedFile:
         rows = sum(len(block[0]) for block in self.readings)
         notes = list(self.plan.notes)
         sizes = {i for roles in self.plan.groups.values() for r, i in roles.items() if r in SIZES}
@@ -124,7 +124,7 @@ class _Builder:
         values = {index: np.concatenate(self.values.pop(index)) for index in list(self.values)}
         symbol = np.concatenate(self.codes) if self.codes else None
         names = list(self.symbols)
-        return Table(
+        return ParsedFile(
             source,
             self.plan,
             readings,
@@ -198,7 +198,7 @@ class _Builder:
         self.text_lines += int((~keep & ~blank).sum())
         unreadable = timeless & keep & ~blank
         if unreadable.any() and self.options.timezone:  # a repeated hour is well written
-            wall = _Builder(self.plan, FileSettings(date_order=self.options.date_order))
+            wall = _Parser(self.plan, FileSettings(date_order=self.options.date_order))
             unreadable &= wall._times(frame, cells)[0].is_null().to_numpy()
         self._count(self.plan.keys.get("time", -1), text, unreadable)
         return keep
