@@ -21,8 +21,12 @@ PARQUET_BATCH = 1_000_000
 def open_cells(
     source: Source, options: FileSettings, allowance: Allowance
 ) -> tuple[ColumnPlan, Iterator[pl.DataFrame]]:
+    if source.frame is not None:
+        if options.features is None:
+            options = options.model_copy(update={"features": ["*"]})
+        return _typed(source.frame, source, options, allowance)
     if source.head().startswith(b"PAR1"):
-        return _parquet(source, options, allowance)
+        return _typed(_parquet(source, allowance), source, options, allowance)
     blocks = source.blocks(allowance)
     first = one_line_a_row(next(blocks, ""))
     plan = plan_text(first, source.name, options)
@@ -64,9 +68,7 @@ def _text_frames(plan: ColumnPlan, blocks: Iterator[str]) -> Iterator[pl.DataFra
         yield frame
 
 
-def _parquet(
-    source: Source, options: FileSettings, allowance: Allowance
-) -> tuple[ColumnPlan, Iterator[pl.DataFrame]]:
+def _parquet(source: Source, allowance: Allowance) -> pl.LazyFrame:
     with source.open() as stream:
         if isinstance(stream, io.BufferedReader):
             rows = pl.scan_parquet(source.path, glob=False, hive_partitioning=False)
@@ -76,6 +78,12 @@ def _parquet(
                 allowance.spend(source, size=4 * len(chunk))  # held in memory, so counted dearer
                 packed.write(chunk)
             rows = pl.scan_parquet(packed.getvalue())
+    return rows
+
+
+def _typed(
+    rows: pl.LazyFrame, source: Source, options: FileSettings, allowance: Allowance
+) -> tuple[ColumnPlan, Iterator[pl.DataFrame]]:
     count = rows.select(pl.len()).collect().item()
     Allowance(rows=allowance.rows).spend(source, rows=count)
     if count == 0:
@@ -88,7 +96,8 @@ def _parquet(
     )
     head = rows.head(SAMPLE_LINES).collect()
     sample = [column.cast(pl.String).fill_null("").to_list() for column in head]
-    plan = plan_columns(header, sample, source.name, options)
+    numeric = [index for index, kind in enumerate(head.dtypes) if kind.is_numeric()]
+    plan = plan_columns(header, sample, source.name, options, numeric=numeric)
     rows = rows.select(map(str, _used(plan)))
     starts = range(0, count, PARQUET_BATCH)
     return plan, (rows.slice(start, PARQUET_BATCH).collect() for start in starts)
@@ -99,6 +108,6 @@ def _plain_type(column: pl.Expr, kind: pl.DataType) -> pl.Expr:
         return column.dt.to_string("%H:%M:%S%.9f")
     if kind == pl.Duration:
         return column.dt.total_nanoseconds()
-    if kind.is_decimal():
+    if kind.is_decimal() or kind == pl.Boolean:
         return column.cast(pl.Float64)
     return column if kind.is_numeric() or kind.is_temporal() else column.cast(pl.String)

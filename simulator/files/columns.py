@@ -104,6 +104,10 @@ def mostly(checks: Sequence[object], share: float = 0.6) -> bool:
     return bool(checks) and sum(map(bool, checks)) >= share * len(checks)
 
 
+def are_numbers(cells: Sequence[str]) -> bool:
+    return mostly([number(cell) is not None for cell in filled(cells)[:20]])
+
+
 def are_stamps(cells: Sequence[str]) -> bool:
     return mostly([match_stamp(cell) for cell in filled(cells)[:20]])
 

@@ -7,6 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..support.text import printable
+
+SHOWN_INSTRUMENTS = 20
+
 Floats = NDArray[np.float64]
 Times = NDArray[np.int64]  # nanoseconds since 1970, UTC
 
@@ -54,6 +58,27 @@ class History:
 
     def describe_dropped(self) -> str:
         return describe_counts(self.dropped)
+
+    def __repr__(self) -> str:
+        """Return what `inspect` prints."""
+        summary, files = self.summary(), self.files
+        lines = [
+            ("File", files[0] + (f" and {len(files) - 1:,} more" if files[1:] else "")),
+            ("Kind", self.kind),
+            ("Layout", self.layout),
+            ("Columns", ", ".join(f"{role}={name}" for role, name in self.columns.items())),
+            ("Rows", f"{self.rows:,}"),
+            ("Dropped", self.describe_dropped() or "none"),
+            ("From", summary["first_time"]),
+            ("To", summary["last_time"]),
+        ]
+        for name, one in list(summary["instruments"].items())[:SHOWN_INSTRUMENTS]:
+            prices = f"{one['first_price']:.10g} to {one['last_price']:.10g}"
+            lines.append(("Instrument", f"{name}: {one['usable_rows']:,} usable rows, {prices}"))
+        if more := self.instruments[SHOWN_INSTRUMENTS:]:
+            lines.append(("", f"and {len(more):,} more"))
+        lines += [("Note", note) for note in self.notes]
+        return "\n".join(f"{label:<11}{printable(text)}" for label, text in lines)
 
     def summary(self) -> dict[str, Any]:
         """Return what `inspect --json` prints."""

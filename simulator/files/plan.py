@@ -49,6 +49,7 @@ def plan_columns(
     options: FileSettings,
     separator: str = ",",
     labels: Sequence[list[str]] = (),
+    numeric: Sequence[int] | None = None,
 ) -> ColumnPlan:
     """Plan a table. `labels` are the other lines above the data, which may name instruments."""
     header = [] if known.is_numbering(header) else header
@@ -64,9 +65,12 @@ def plan_columns(
         plan = _by_layout(sample, file_name, options, separator, chosen)
     if several[1:]:
         plan.groups = {n.strip(): {"close": _chosen("close", n, header, sample)} for n in several}
-    for name in options.features:
+    for name in options.features or ():
+        others = _unused(plan, sample, numeric) if name == "*" else [name]
         for roles in plan.groups.values():
-            roles[FEATURE + name] = _chosen("feature", name, header, sample)
+            roles |= {FEATURE + one: _chosen("feature", one, header, sample) for one in others}
+        if name == "*" and others:
+            plan.notes.append(f"Agents see {_listed(others)}. Choose with market.features.")
     roles = next(iter(plan.groups.values()))
     if not plan.layout.partner or plan.keys:
         plan.time = choose_time(
@@ -79,14 +83,27 @@ def plan_columns(
     plan.kind = plan.layout.kind or _kind(plan, roles, sample)
     for group in plan.groups.values():
         _keep_needed(plan, group)
-    numeric = [cell for index in roles.values() for cell in sample[index]]
-    plan.decimal = options.decimal or decimal_mark(numeric, separator)
+    cells = [cell for index in roles.values() for cell in sample[index]]
+    plan.decimal = options.decimal or decimal_mark(cells, separator)
     plan.size_scale = options.size_scale or known.size_scale(header, sample, roles)
     if plan.size_scale != 1 and not options.size_scale:
         plan.notes.append(
             f"A size of 1 is taken as {plan.size_scale:,.0f} units, this vendor's lot."
         )
     return plan
+
+
+def _unused(plan: ColumnPlan, sample: Sample, numeric: Sequence[int] | None) -> list[str]:
+    """Name the numeric columns that have no role, nor the name of one."""
+    if numeric is None:
+        numeric = [i for i, cells in enumerate(sample) if known.are_numbers(cells)]
+    taken = {*plan.keys.values(), *plan.numeric}
+    for table in ("names", "book_names"):
+        found = known.candidates(plan.header, table).values()
+        taken |= {i for indexes in found for i in indexes if len(plan.header[i]) > 2}
+    owned = re.compile("|".join(rf"(^|[\W_]){re.escape(t)}([\W_]|$)" for t in plan.groups))
+    names = (plan.header[i] for i in numeric if i not in taken)
+    return [name for name in names if name and ("" in plan.groups or not owned.search(name))]
 
 
 def _chosen(role: str, name: str, header: list[str], sample: Sample) -> int:

@@ -2,15 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..settings.files import FileSettings
 from ..support.errors import InputError
 from .clean import clean
+from .frames import is_frame
 from .history import History, describe_counts, option
 from .parsing import NO_TIME, ParsedFile, parse_file
 from .pieces import Piece, follow_on, join, pieces_of, select
@@ -18,14 +20,12 @@ from .sources import Allowance, Source, find_sources
 from .times import check_zone
 
 
-def read_history(
-    paths: str | Path | Sequence[str | Path], options: FileSettings | None = None
-) -> History:
-    """Read files, folders, zips or glob patterns. Raises `InputError` on anything unusable."""
+def read_history(paths: Any, options: FileSettings | None = None) -> History:
+    """Read files, folders, zips, patterns or frames. Raises `InputError` on anything unusable."""
     options = options or FileSettings()
     if options.timezone is not None:
         check_zone(options.timezone)
-    given = [paths] if isinstance(paths, str | Path) else list(paths)
+    given = [paths] if isinstance(paths, str | Path) or is_frame(paths) else list(paths)
     if not given:
         raise InputError("No data file was named. Give a file or a folder.")
     batches = [find_sources(path) for path in given]
@@ -52,7 +52,11 @@ def read_history(
             pieces.setdefault(name, []).append(piece)
     piece = None
     if not named and len(pieces) > 1 and follow_on(pieces):
-        pieces = {Path(given[0]).stem or "data": [one for some in pieces.values() for one in some]}
+        pieces = {
+            batches[0][0].path.parent.name or "data": [
+                one for some in pieces.values() for one in some
+            ]
+        }
         notes.append("The files follow one another in time and price, so they are one history.")
     pieces = select(pieces, options.symbols)
     first = min(one.time[0] for some in pieces.values() for one in some)

@@ -11,13 +11,15 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
+import polars as pl
 from charset_normalizer import from_bytes
 
 from ..support.errors import InputError
+from .frames import FRAME_PREFIX, frame_path, is_frame, to_polars
 
 MAX_BYTES = 8 * 10**9  # of all files together, unpacked
 MAX_ROWS = 30_000_000
@@ -55,12 +57,17 @@ class Source:
     path: Path
     member: str | None = None  # within a zip
     size: int = 0
+    frame: pl.LazyFrame | None = field(default=None, compare=False)  # where a user gave one
 
     def __str__(self) -> str:
+        if self.frame is not None:
+            return "The frame"
         return f"{self.path}:{self.member}" if self.member else str(self.path)
 
     @property
     def name(self) -> str:
+        if self.frame is not None:
+            return "frame"
         return PurePosixPath(self.member).name if self.member else self.path.name
 
     @contextmanager
@@ -116,8 +123,13 @@ class Source:
         return match.encoding
 
 
-def find_sources(given: str | Path) -> list[Source]:
-    """Return the tables behind a file, zip, folder, glob pattern or the name `sp500`."""
+def find_sources(given: Any) -> list[Source]:
+    """Return the tables behind a file, zip, folder, pattern, frame or the name `sp500`."""
+    if is_frame(given):
+        return [Source(Path(f"frame-{id(given)}"), frame=to_polars(given).lazy())]
+    if str(given).startswith(FRAME_PREFIX):
+        path = frame_path(str(given))
+        return [Source(path, frame=pl.scan_parquet(path, glob=False, hive_partitioning=False))]
     with _refusing(given):
         path = Path(given).expanduser()
         if path.is_dir():

@@ -33,7 +33,9 @@ class FileSettings(Section):
     end: Moment = Field(default=None, description="No tick at or after this time")
     files: Names = Field(default=[], description="More files, for more instruments")
     symbols: Names = Field(default=[], description="The instruments to keep")
-    features: Names = Field(default=[], description="Numeric columns to show to agents")
+    features: Names | None = Field(
+        default=None, description="Numeric columns to show to agents; `*` is all, as on a frame"
+    )
     columns: dict[str, str] = Field(default={}, description="A column's name or number, by role")
     timezone: str | None = Field(default=None, description="Of times written without a zone")
     date_order: Literal["day-first", "month-first"] | None = Field(
