@@ -38,7 +38,7 @@ def find_market(name: str) -> type["Market"]:
         return load_class(name, import_named(".base:Market", __package__))
     elif os.path.exists(os.path.join(name, JOURNAL_FILE)):
         place = ".recorded.run:RecordedRun"
-    elif is_path(name):
+    elif is_path(name) or name.startswith("frame#"):
         place = ".recorded.replay:Replay"
     else:
         raise InputError(
