@@ -2,12 +2,13 @@
 
 import json
 import zipfile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import Field
 
+from ..simulator.core.order import Order
 from ..simulator.core.terms import Terms
 from ..simulator.settings import Section, Settings
 from ..simulator.support.durable import replace_file
@@ -15,8 +16,11 @@ from ..simulator.support.errors import InputError
 from ..simulator.support.lazy import import_named
 from .contract import AgentError
 
-FORMAT = 1
+FORMAT = 2
 LARGEST_BYTES = 2 << 30
+
+# The first and the last time, in nanoseconds.
+Period = tuple[int, int]
 
 
 class Span(Section):
@@ -29,6 +33,19 @@ class Span(Section):
     last_time_ns: int
 
 
+class Place(Section):
+    """Where an agent stands in the run that keeps it: the last tick decided, and its order.
+
+    It trades no tick numbered below flat_until, and none in the avoided periods.
+    """
+
+    decided: int | None = None
+    order: dict[str, Any] | None = None
+    midway: bool = False
+    flat_until: int = 0
+    avoided: list[Period] = Field([])
+
+
 class Checkpoint(Section):
     """agent is an algorithm's name or `file.py:Class`. settings holds only what was chosen."""
 
@@ -38,26 +55,21 @@ class Checkpoint(Section):
     trained_on: list[Span]
     rehearsed_steps: int
     prepared: bool
+    place: Place | None
     random_state: Any
     state: Any
-
-    def learning_choices(self) -> dict[str, Any]:
-        """Return the settings that shape what was learned, by dotted key."""
-        choices = {f"learning.{key}": value for key, value in self.settings["learning"].items()}
-        method = self.settings["exploration"].get("method")
-        return choices | {"exploration.method": method}
 
 
 def chosen_settings(settings: Settings) -> dict[str, Any]:
     """Return the settings that an agent learned under, and none of the desk's own."""
-    kept = ("market", "costs", "risk", "exploration", "rehearsal", "learning")
+    kept = ("market", "costs", "risk", "exploration", "rehearsal", "forecast", "learning")
     values = settings.model_dump(mode="json", include={"seed", *kept})
-    del values["learning"]["keep_learning"]
+    for key in ("keep_learning", "overrides"):
+        values["learning"].pop(key, None)
     return values
 
 
-def write_checkpoint(path: Path, checkpoint: Checkpoint, extras: Mapping[str, str]) -> None:
-    """extras are further members of the zip, by name."""
+def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     arrays: dict[str, Any] = {}
     document = checkpoint.model_dump(exclude={"state", "random_state"}) | {
         "format": FORMAT,
@@ -67,9 +79,6 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint, extras: Mapping[str, st
     arrays["document"] = np.frombuffer(json.dumps(document).encode(), np.uint8)
     with replace_file(path) as file:
         np.savez(file, **arrays)
-        with zipfile.ZipFile(file, "a") as archive:
-            for name, text in extras.items():
-                archive.writestr(name, text)
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
@@ -87,6 +96,8 @@ def read_checkpoint(path: Path) -> Checkpoint:
                     f"{path} has checkpoint format {version}, and this tickdesk reads up to "
                     f"{FORMAT}. Upgrade tickdesk."
                 )
+            if version == 1:
+                _migrate_from_1(document, arrays)
             for key in ("state", "random_state"):
                 document[key] = _unpack(document[key], arrays)
         return Checkpoint.model_validate(document)
@@ -100,12 +111,44 @@ def read_checkpoint(path: Path) -> Checkpoint:
         ) from None
 
 
+def read_kept(path: Path) -> tuple[Checkpoint, Place]:
+    saved = read_checkpoint(path)
+    if saved.place is None:
+        raise InputError(
+            f"{path} was not written by this run. It was left as it is: restore a copy, or move "
+            "it away to let the agent start afresh."
+        )
+    return saved, saved.place
+
+
+def check_not_ahead(path: Path, place: Place, journal_tick: int) -> None:
+    """An agent that was saved at a clean stop can be past its journal only if that is older."""
+    if place.decided is not None and place.decided > journal_tick and not place.midway:
+        raise InputError(
+            f"{path} dates from tick {place.decided:,}, but the journal ends at tick "
+            f"{journal_tick:,}, so the agent would trade ticks that it has already learned. "
+            "Restore the checkpoints from the same copy as the journal, or move them away to "
+            "let the agents learn anew from the journal."
+        )
+
+
 def is_checkpoint(path: Path) -> bool:
     try:
         read_checkpoint(path)
     except InputError:
         return False
     return True
+
+
+def _migrate_from_1(document: dict[str, Any], members: Any) -> None:
+    """Format 1 knew only positions of a fixed size, and kept the place in a member of its own."""
+    if not document["terms"]["synthetic"]:
+        document["settings"]["risk"]["sizing"] = "fixed"
+    document["place"] = None
+    if "place.json" in members:
+        decided, target, greedy = json.loads(members["place.json"])
+        order = target and Order(np.array(target), greedy=Order(np.array(greedy))).to_json()
+        document["place"] = {"decided": decided, "order": order}
 
 
 def _pack(value: Any, arrays: dict[str, Any]) -> Any:

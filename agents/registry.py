@@ -2,44 +2,77 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from ..simulator.settings import by_dotted_key
+from ..simulator.settings import load_settings
 from ..simulator.support.errors import InputError
 from ..simulator.support.lazy import import_named
 from ..simulator.support.names import check_name
-from ..simulator.support.plugins import is_class_reference, load_class, split_reference
+from ..simulator.support.plugins import (
+    IN_MEMORY,
+    anchored,
+    is_class_reference,
+    load_class,
+    split_reference,
+    was_named,
+)
 from .built_in import BUILT_IN
-from .checkpoint import read_checkpoint
+from .checkpoint import Checkpoint, read_checkpoint
+from .code import AgentCode
 from .contract import Agent
 
 ENTRY_POINT_GROUP = "tickdesk.agents"
+COLUMN = "column:"
 
 
 @dataclass(frozen=True)
 class AgentSpec:
-    """kind is an algorithm's name or `file.py:Class`."""
+    """kind is a built-in name, `column:NAME`, a reference to a class, or an installed name."""
 
     name: str
     kind: str
     checkpoint: Path | None = None
 
+    @property
+    def column(self) -> str | None:
+        return self.kind.removeprefix(COLUMN) if self.kind.startswith(COLUMN) else None
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.kind in BUILT_IN or self.column is not None
+
+    @property
+    def package(self) -> str | None:
+        """The installed package that offers the agent, if one does."""
+        if self.is_built_in or is_class_reference(self.kind):
+            return None
+        return re.split("[.:]", _offered()[self.kind])[0]
+
     def agent_class(self) -> type[Agent]:
+        """Load a user's class through a Runner, which keeps it apart from all other code."""
         if self.kind in BUILT_IN:
             return import_named(BUILT_IN[self.kind], __package__)
+        if self.column:
+            base = import_named(".baselines:Column", __package__)
+            return type(base.__name__, (base,), {"column": self.column})
         if is_class_reference(self.kind):
             return load_class(self.kind, Agent)
         return import_named(_offered()[self.kind], None)
 
+    def preload(self) -> None:
+        """Import the libraries that the agent needs, and refuse code that cannot be loaded."""
+        AgentCode(self, load_settings())
+
+    def check_holds(self, path: Path, saved: Checkpoint) -> None:
+        if saved.agent != self.kind and not is_class_reference(self.kind):
+            raise InputError(f"{path} holds a {saved.agent} agent, not a {self.kind}.")
+
     def text(self) -> str:
         """Return words that mean the same agent from any folder."""
-        kind = self.kind
-        if is_class_reference(kind):
-            path, class_name = split_reference(kind)
-            kind = f"{path.resolve()}:{class_name}".removesuffix(":")
+        is_code = is_class_reference(self.kind) and not self.is_built_in
+        kind = anchored(self.kind) if is_code else self.kind
         return f"{self.name}={kind}" + (f"@{self.checkpoint.resolve()}" if self.checkpoint else "")
 
 
@@ -49,8 +82,7 @@ def parse_agent(text: str) -> AgentSpec:
         name, source = None, text
     kind, checkpoint = _split_source(source)
     if name is None:
-        file = checkpoint or (split_reference(kind)[0] if is_class_reference(kind) else None)
-        name = re.sub(r"[^A-Za-z0-9_.-]+", "-", file.stem).strip("-_.")[:64] if file else kind
+        name = re.sub(r"[^A-Za-z0-9_.-]+", "-", _own_name(kind, checkpoint)).strip("-_.")[:64]
     check_name(name)
     return AgentSpec(name, kind, checkpoint)
 
@@ -64,6 +96,16 @@ def parse_agents(texts: Iterable[str]) -> list[AgentSpec]:
     return specs
 
 
+def _own_name(kind: str, checkpoint: Path | None) -> str:
+    if checkpoint:
+        return checkpoint.stem
+    if kind.startswith(IN_MEMORY):
+        return kind.removeprefix(IN_MEMORY).partition("#")[0].lower()
+    if is_class_reference(kind):
+        return split_reference(kind)[0].stem
+    return kind.removeprefix(COLUMN)
+
+
 def _split_source(source: str) -> tuple[str, Path | None]:
     if _is_kind(source):
         return source, None
@@ -73,7 +115,12 @@ def _split_source(source: str) -> tuple[str, Path | None]:
     if not os.path.isfile(source):
         _refuse_mistyped(source)
     kind = read_checkpoint(Path(source)).agent
-    if is_class_reference(kind) or not _is_kind(kind):
+    if kind.startswith(IN_MEMORY) and not was_named(kind):
+        raise InputError(
+            f"{source} holds the state of a class from a script or notebook. From Python, give "
+            f"tickdesk.load({source!r}, THE_CLASS). A command takes file.py:Class@{source}."
+        )
+    if (is_class_reference(kind) and not kind.startswith(IN_MEMORY)) or not _is_kind(kind):
         raise InputError(
             f"{source} holds the state of {kind}, and a checkpoint never chooses code to run. "
             f"Name the code too: {kind}@{source}"
@@ -86,14 +133,16 @@ def _refuse_mistyped(source: str) -> None:
         raise InputError(f"There is no agent {source!r}. Name its file in full: {file}")
     if not any(mark in source for mark in "./"):
         raise InputError(
-            f"There is no agent {source!r}. Give a checkpoint, file.py:Class, or one of: "
-            f"{', '.join([*BUILT_IN, *_offered()])}."
+            f"There is no agent {source!r}. Give a checkpoint, file.py:Class, column:NAME, or "
+            f"one of: {', '.join([*BUILT_IN, *_offered()])}."
         )
 
 
 def _is_kind(text: str) -> bool:
+    if text.startswith(COLUMN):
+        return text != COLUMN
     if is_class_reference(text):
-        return "@" not in split_reference(text)[1]
+        return "@" not in (text if text.startswith(IN_MEMORY) else split_reference(text)[1])
     return text in BUILT_IN or (not os.path.isfile(text) and text in _offered())
 
 
@@ -101,17 +150,3 @@ def _offered() -> dict[str, str]:
     from importlib.metadata import entry_points
 
     return {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
-
-
-def own_settings(
-    specs: Iterable[AgentSpec], choices: Mapping[str, Any], sections: Iterable[str] = ("market",)
-) -> dict[str, Any]:
-    """Where no market is chosen, return the one that all the checkpoints were trained on."""
-    paths = [] if "market.name" in choices else [s.checkpoint for s in specs if s.checkpoint]
-    saved = [read_checkpoint(path).settings for path in paths]
-    # A checkpoint never chooses code to run, and a market may be code.
-    if not saved or any(is_class_reference(str(value)) for value in saved[0]["market"].values()):
-        return {}
-    if any(one["market"] != saved[0]["market"] for one in saved):
-        return {}
-    return by_dotted_key({section: saved[0][section] for section in sections})

@@ -1,9 +1,10 @@
 """Runs one agent: its decisions, its learning, its rehearsal and its checkpoint."""
 
-import json
-import zipfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
 
 from ..simulator.core.observation import Observation
 from ..simulator.core.order import Order
@@ -12,15 +13,26 @@ from ..simulator.core.terms import Terms
 from ..simulator.settings import Settings, validate
 from ..simulator.support.errors import InputError
 from ..simulator.support.kernels import Records
-from ..simulator.support.plugins import describe_failure
 from ..simulator.support.randomness import random_stream
-from .checkpoint import Checkpoint, Span, chosen_settings, read_checkpoint, write_checkpoint
+from . import unseen
+from .checkpoint import (
+    Checkpoint,
+    Period,
+    Place,
+    Span,
+    check_not_ahead,
+    chosen_settings,
+    read_checkpoint,
+    read_kept,
+    write_checkpoint,
+)
+from .code import AgentCode
 from .contract import Agent, AgentError, Decision, Step
+from .inheritance import check_features, settings_for
 from .registry import AgentSpec, parse_agent
-from .rehearsal import Rehearsal
+from .rehearsal import Rehearsal, create_agent
 
-# Added to the checkpoint's zip, so that the state and the tick it dates from are one file.
-PLACE_MEMBER = "place.json"
+Result = TypeVar("Result")
 
 
 def _raise(error: AgentError) -> None:
@@ -30,9 +42,12 @@ def _raise(error: AgentError) -> None:
 class Runner:
     """Call `prepare` once. Then, on each tick: `decide`, send the order, `learn`.
 
-    A checkpoint in the spec runs frozen unless learning.keep_learning is set. `keep_at` is where
-    a run keeps the agent: if it is there already, it goes on as it was. `failed` is told of each
-    error in the agent's code, and the runner outlives the error unless that raises.
+    Each runner has its own copy of a user's code, of the terms and of the settings. A checkpoint
+    in the spec runs frozen unless learning.keep_learning is set.
+
+    keep_at is where a run keeps the agent: if it is there already, it goes on as it was.
+    failed is told of each error in the agent's code, which the runner outlives unless that raises.
+    trading means that the P&L is a result, so the agent stays out of ticks that it learned from.
     """
 
     def __init__(
@@ -42,45 +57,66 @@ class Runner:
         settings: Settings,
         keep_at: Path | None = None,
         failed: Callable[[AgentError], None] = _raise,
+        trading: bool = False,
     ) -> None:
-        resume = keep_at if keep_at and keep_at.exists() else None
-        path = resume or spec.checkpoint
-        saved = read_checkpoint(path) if path else None
-        if path and saved:
-            _check_fits(path, saved, spec, terms)
-            settings = settings.changed(saved.learning_choices())
-            terms = Terms.model_validate(terms.model_dump() | {"menu": saved.terms.menu})
-        self.spec, self.name, self.terms, self.settings = spec, spec.name, terms, settings
-        self.trained_on: list[Span] = list(saved.trained_on) if saved else []
+        self.spec, self.name, self.keep_at, self._failed = spec, spec.name, keep_at, failed
+        saved, self._place = None, Place()
+        if keep_at and keep_at.exists():
+            saved, self._place = read_kept(keep_at)
+            spec.check_holds(keep_at, saved)
+            check_features(keep_at, saved.terms, terms)
+        elif spec.checkpoint:
+            saved = read_checkpoint(spec.checkpoint)
+            spec.check_holds(spec.checkpoint, saved)
+            check_features(spec.checkpoint, saved.terms, terms)
+            self._place = Place(avoided=unseen.recurring_periods(saved.trained_on, terms, settings))
+        self.terms = _copy_of(terms, **{"menu": saved.terms.menu} if saved else {})
+        self.settings = settings_for(saved, settings) if saved else settings
         self.rng = random_stream(settings.seed, "agent", spec.name)
-        self.prepared = saved.prepared if saved else False
-        self._rehearsal_owed = 0
-        self.last_step: Step | None = None
-        self._learned_times: tuple[int, int] | None = None
-        self._keep_at, self._failed = keep_at, failed
-        self.decided, self._order = _read_place(resume) if resume else (None, None)
-        # The last decision on the account, and the last in rehearsal.
-        self._awaiting_outcome: dict[bool, tuple[Observation, Decision]] = {}
-        self._unlearned: Step | None = None
-        kind = spec.agent_class()
-        try:
-            self.agent = kind.create(terms, settings, self.rng)
-            if saved:
-                self.agent.load_state(saved.state)
-        except Exception as error:
-            remedy = f" If its code has changed, delete {resume} to start afresh." * bool(resume)
-            raise AgentError(
-                f"Agent {spec.name} cannot start: {describe_failure(error)}.{remedy}"
-            ) from error
+        self.code = AgentCode(spec, self.settings)
+        self.agent = self._start(saved)
         if spec.checkpoint and not settings.learning.keep_learning:
             self.freeze()
-        self._learns = self.agent.learns()
+
         self.rehearsal = Rehearsal(self)
-        steps = settings.rehearsal.steps
-        self.rehearsal_steps = self.agent.rehearsal_steps if steps is None else steps
+        self.prepared = False
+        self.trained_on: list[Span] = []
         if saved:
             self.rng.bit_generator.state = saved.random_state
-            self.rehearsal.steps = saved.rehearsed_steps
+            self.rehearsal.steps, self.prepared = saved.rehearsed_steps, saved.prepared
+            self.trained_on = saved.trained_on
+        # The seed that tells the path of a synthetic market from the others.
+        self.path_seed = settings.seed
+        self._learned: Period | None = None
+        self.trained_until_ns = unseen.trained_until_ns(self.agent.trained_until, terms, settings)
+        self.avoided: list[Period] = []
+        if trading and not settings.evaluation.in_sample:
+            self.avoided = self._place.avoided + unseen.fitted_periods(self.trained_until_ns)
+
+        self.decided, self._flat_until = self._place.decided, self._place.flat_until
+        self._order = Order.from_json(self._place.order) if self._place.order else None
+        self.last_step: Step | None = None
+        self._unlearned: Step | None = None
+        # The last decision on the account, and the last in rehearsal.
+        self._awaiting_outcome: dict[bool, tuple[Observation, Decision]] = {}
+        self._shown_terms = terms, _copy_of(terms)
+
+    def _start(self, saved: Checkpoint | None) -> Agent:
+        def start() -> Agent:
+            terms, settings = _copy_of(self.terms), self.settings.model_copy(deep=True)
+            agent = create_agent(self.code.kind, terms, settings, self.rng, saved)
+            if saved:
+                agent.load_state(saved.state)
+            self._learns = agent.learns()
+            return agent
+
+        try:
+            return self.call("start", start)
+        except AgentError as error:
+            if self.keep_at and self.keep_at.exists():
+                remedy = f"If its code has changed, delete {self.keep_at} to start afresh."
+                raise AgentError(f"{error} {remedy}") from error.__cause__
+            raise
 
     @property
     def learning(self) -> bool:
@@ -90,23 +126,42 @@ class Runner:
     def next_tick(self) -> int:
         return 0 if self.decided is None else self.decided + 1
 
+    @property
+    def rehearsal_steps(self) -> int:
+        return self.rehearsal.due
+
     def freeze(self) -> None:
         """From now on act greedily and learn nothing."""
         self.agent.learning = False
 
+    def call(self, task: str, method: Callable[..., Result], *arguments: Any) -> Result:
+        """Call the agent's code. A failure raises AgentError, which says "failed to TASK"."""
+        return self.code.call(task, method, *arguments)
+
+    def metrics(self) -> dict[str, float]:
+        return self.call("give metrics", self.agent.metrics)
+
+    def findings(self) -> dict[str, Any] | None:
+        return self.call("give findings", self.agent.findings)
+
+    def review(self) -> Iterator[int]:
+        updates = iter(self.call("review", self.agent.review))
+        while (samples := self.call("review", next, updates, None)) is not None:
+            yield samples
+
     def prepare(self, report: Callable[[int, int], None] | None = None) -> None:
         """Rehearse before the first tick, reporting steps done and steps due."""
-        due = self.rehearsal_steps if self.learning and not self.prepared else 0
-        while self.rehearsal.steps < due and self.rehearsal.room() and self._rehearse():
-            if report:
-                report(self.rehearsal.steps, due)
+        if self.learning and not self.prepared:
+            try:
+                self.rehearsal.prepare(report)
+            except AgentError as error:
+                self._failed(error)
         self.prepared = True
 
     def study(self, tapes: Iterable[Tape]) -> None:
         """Hand over a recorded market's past, for rehearsal."""
-        assert self.rehearsal.seen is not None
         for tape in tapes:
-            self.rehearsal.seen.add_tape(tape)
+            self.rehearsal.study(tape)
             self._note_learned(int(tape.times_ns[0]), int(tape.times_ns[-1]))
 
     def decide(self, obs: Observation, outcome: Records | None) -> Order | None:
@@ -114,26 +169,35 @@ class Runner:
 
         Asked about a run's tick again, even after a restart, it gives the same order.
         """
-        if self._keep_at and obs.tick == self.decided and not obs.rehearsal:
+        # Read before the agent has had its hands on the observation.
+        tick, time_ns, count, rehearsal = obs.tick, obs.time_ns, len(obs.rows), obs.rehearsal
+        if self.keep_at and tick == self.decided and not rehearsal:
             return self._order
-        last, self._unlearned = self._awaiting_outcome.pop(obs.rehearsal, None), None
-        if last and outcome is not None and last[0].tick + 1 == obs.tick:
+        last, self._unlearned = self._awaiting_outcome.pop(rehearsal, None), None
+        if last and outcome is not None and last[0].tick + 1 == tick:
             self._unlearned = Step(*last, outcome, obs)
-        order = None
+        if self.code.scope:
+            obs.terms = self._own_copy(obs.terms)
         try:
-            decision = self.agent.act(obs)
+            decision = self.code.run(self.agent.act, obs)
             if not isinstance(decision, Decision):
                 raise InputError(f"act() must return Decision(target=...), not {type(decision)}")
-            order = decision.order(len(obs.rows))
-            self._awaiting_outcome[obs.rehearsal] = obs, decision
+            order = decision.order(count)
+            self._awaiting_outcome[rehearsal] = obs, decision
+            if order.greedy and not self.agent.learning:
+                order = order.greedy
         except (Exception, SystemExit) as error:
-            (_raise if obs.rehearsal else self._failed)(
-                self._blame(error, f"act at tick {obs.tick}")
-            )
-        if order and order.greedy and not self.agent.learning:
-            order = order.greedy
-        if not obs.rehearsal:
-            self.decided, self._order = obs.tick, order
+            failure, order = self.code.failure(f"act at tick {tick}", error), None
+            if rehearsal or self._failed is _raise:
+                raise failure from error
+            self._failed(failure)
+        if rehearsal:
+            return order
+        if tick < self._flat_until or (self.avoided and self._has_seen(time_ns)):
+            # It has acted all the same, so that what it remembers is up to date afterwards.
+            self._awaiting_outcome.pop(False, None)
+            order = Order(None if self.terms.order_ticks else np.zeros(count))
+        self.decided, self._order = tick, order
         return order
 
     def learn(self) -> None:
@@ -141,29 +205,25 @@ class Runner:
         step, self._unlearned = self._unlearned, None
         if step is None or not self.learning:
             return
-        try:
+        if step.obs.rehearsal:
             self.teach(step)
-        except AgentError as error:
-            return (_raise if step.obs.rehearsal else self._stop_rehearsing)(error)
-        if self.rehearsal_steps and not step.obs.rehearsal:
-            rehearsal = self.rehearsal
-            if rehearsal.seen is not None:
-                rehearsal.seen.add_observation(step.next_obs, step.obs, step.outcome)
-            self._rehearsal_owed += self.settings.rehearsal.steps_per_tick
-            while self._rehearsal_owed >= rehearsal.markets and self.rehearsal_steps:
-                self._rehearsal_owed -= rehearsal.markets
-                if rehearsal.room():
-                    self._rehearse()
+        else:
+            try:
+                self.teach(step)
+                self.rehearsal.follow(step)
+            except AgentError as error:
+                self.rehearsal.due = 0
+                return self._failed(error)
         self.last_step = step
 
     def teach(self, step: Step) -> None:
         """Have the agent learn from a step, its own or another's."""
-        try:
-            self.agent.learn(step)
-        except Exception as error:
-            raise self._blame(error, f"learn at tick {step.obs.tick}") from error
         if not step.obs.rehearsal:
             self._note_learned(step.obs.time_ns, step.next_obs.time_ns)
+        try:
+            self.code.run(self.agent.learn, step)
+        except (Exception, SystemExit) as error:
+            raise self.code.failure(f"learn at tick {step.obs.tick}", error) from error
 
     def catch_up(self, missed: Iterable[tuple[Observation, Records | None]]) -> None:
         """Live through ticks that are already settled, to be as if it had never stopped."""
@@ -171,54 +231,51 @@ class Runner:
             self.decide(obs, outcome)
             self.learn()
 
-    def keep(self) -> None:
-        """Write the run's checkpoint. A state that cannot be saved is the agent's own failure."""
-        if self._keep_at is None:
+    def rewind(self, tick: int) -> None:
+        """Go back to the journal's last tick, if the agent is past it.
+
+        A power cut can cost the journal its last ticks. The agent has seen them, so it stays flat
+        while they come again.
+        """
+        if self.keep_at and self.decided == self._place.decided:
+            check_not_ahead(self.keep_at, self._place, tick)
+        if self.next_tick > tick + 1:
+            self._flat_until, self.decided = max(self._flat_until, self.next_tick - 1), None
+
+    def keep(self, midway: bool = False) -> None:
+        """Write the run's checkpoint. A state that cannot be saved is the agent's own failure.
+
+        midway means that the run goes on, so that its journal may not be on the disk yet.
+        """
+        if self.keep_at is None:
             return
-        place = [self.decided, self._order and self._order.to_json()]
+        place = Place(
+            decided=self.decided,
+            order=self._order and self._order.to_json(),
+            # Where it has not moved since it was loaded, a restart must judge it as before.
+            midway=self._place.midway if self.decided == self._place.decided else midway,
+            flat_until=self._flat_until,
+            avoided=self._place.avoided,
+        )
         try:
-            self.save(self._keep_at, {PLACE_MEMBER: json.dumps(place)})
+            self.save(self.keep_at, place)
         except AgentError as error:
             self._failed(error)
 
-    def _rehearse(self) -> bool:
-        try:
-            self.rehearsal.round()
-        except AgentError as error:
-            self._stop_rehearsing(error)
-            return False
-        return True
-
-    def _stop_rehearsing(self, error: AgentError) -> None:
-        # A rehearsal cannot go on past an error.
-        self.rehearsal_steps = 0
-        self._failed(error)
-
-    def _blame(self, error: BaseException, task: str) -> AgentError:
-        if isinstance(error, SystemExit):
-            return AgentError(f"Agent {self.name} called exit() when it was to {task}.")
-        return AgentError(f"Agent {self.name} failed to {task}: {describe_failure(error)}.")
-
-    def _note_learned(self, first_time_ns: int, last_time_ns: int) -> None:
-        first, last = self._learned_times or (first_time_ns, last_time_ns)
-        self._learned_times = (min(first, first_time_ns), max(last, last_time_ns))
-
     def spans(self) -> list[Span]:
         """Return every stretch of ticks that the agent has learned from."""
-        if not self._learned_times:
+        if not self._learned:
             return self.trained_on
-        first, last = self._learned_times
-        origin = {"market": self.terms.market, "synthetic": self.terms.synthetic}
-        latest = Span(**origin, seed=self.settings.seed, first_time_ns=first, last_time_ns=last)
+        latest = Span(
+            market=self.terms.market,
+            synthetic=self.terms.synthetic,
+            seed=self.path_seed,
+            first_time_ns=self._learned[0],
+            last_time_ns=self._learned[1],
+        )
         return [*self.trained_on, latest]
 
-    def save(self, path: Path, extras: Mapping[str, str] | None = None) -> None:
-        try:
-            state = self.agent.save_state()
-        except Exception as error:
-            raise AgentError(
-                f"Agent {self.name} cannot save: {describe_failure(error)}."
-            ) from error
+    def save(self, path: Path, place: Place | None = None) -> None:
         checkpoint = Checkpoint(
             agent=self.spec.kind,
             terms=self.terms,
@@ -226,13 +283,26 @@ class Runner:
             trained_on=self.spans(),
             rehearsed_steps=self.rehearsal.steps,
             prepared=self.prepared,
+            place=place,
+            state=self.call("save", self.agent.save_state),
             random_state=self.rng.bit_generator.state,
-            state=state,
         )
         try:
-            write_checkpoint(path, checkpoint, extras or {})
+            write_checkpoint(path, checkpoint)
         except AgentError as error:
             raise AgentError(f"Agent {self.name} cannot save. {error}") from None
+
+    def _has_seen(self, time_ns: int) -> bool:
+        return any(first <= time_ns <= last for first, last in self.avoided)
+
+    def _note_learned(self, first_time_ns: int, last_time_ns: int) -> None:
+        first, last = self._learned or (first_time_ns, last_time_ns)
+        self._learned = (min(first, first_time_ns), max(last, last_time_ns))
+
+    def _own_copy(self, terms: Terms) -> Terms:
+        if terms is not self._shown_terms[0]:
+            self._shown_terms = terms, _copy_of(terms)
+        return self._shown_terms[1]
 
 
 def load(checkpoint: str | Path) -> Agent:
@@ -240,40 +310,17 @@ def load(checkpoint: str | Path) -> Agent:
     spec = parse_agent(f"loaded={checkpoint}")
     if spec.checkpoint is None:
         raise InputError(f"{checkpoint} is no checkpoint. Make one with `tickdesk train`.")
+    return frozen_runner(spec, {}).agent
+
+
+def frozen_runner(spec: AgentSpec, choices: dict[str, Any]) -> Runner:
+    """Return the runner of a checkpoint, under the terms that it was trained at."""
+    assert spec.checkpoint
     saved = read_checkpoint(spec.checkpoint)
-    return Runner(spec, saved.terms, validate(Settings, saved.settings)).agent
+    # The learning settings may name code, so the runner must be the one to judge them.
+    settings = validate(Settings, saved.settings | {"learning": {}})
+    return Runner(spec, saved.terms, settings.changed(choices))
 
 
-def _read_place(path: Path) -> tuple[int | None, Order | None]:
-    """Return the last tick that a kept agent decided, and the order that it gave."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            decided, order, *greedy = json.loads(archive.read(PLACE_MEMBER))
-        if greedy and order:
-            # Checkpoint format 1 has the two lists of targets.
-            plain = Order().to_json()
-            order = plain | {"target": order, "greedy": plain | {"target": greedy[0]}}
-        return decided, Order.from_json(order) if order else None
-    except (KeyError, ValueError, TypeError, zipfile.BadZipFile):
-        raise InputError(
-            f"{path} is damaged, or was not written by this run. It was left as it is: "
-            "restore a copy, or move it away to let the agent start afresh."
-        ) from None
-
-
-def _check_fits(path: Path, saved: Checkpoint, spec: AgentSpec, terms: Terms) -> None:
-    if saved.agent != spec.kind and ".py" not in spec.kind:
-        raise InputError(f"{path} holds a {saved.agent} agent, not a {spec.kind}.")
-    theirs, ours = saved.terms.features, terms.features
-    if theirs == ours:
-        return
-    differences = [
-        f"{owner} has {', '.join(extra)}"
-        for owner, names, others in (("the checkpoint", theirs, ours), ("the market", ours, theirs))
-        if (extra := [name for name in names if name not in others])
-    ]
-    difference = "only " + "; only ".join(differences) if differences else "their order differs"
-    raise InputError(
-        f"{path} was trained on {saved.terms.market}, whose features differ from those of "
-        f"{terms.market}: {difference}. Use --market {saved.terms.market}, or train again."
-    )
+def _copy_of(terms: Terms, **changes: Any) -> Terms:
+    return Terms.model_validate(terms.model_dump() | changes)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..simulator.core.advice import explain_refusal
-from ..simulator.support.text import counted
+from ..simulator.support.text import counted, printable
 from .output import print_json, print_table
 
 COLUMNS = {
@@ -30,6 +30,8 @@ def account_notes(accounts: dict[str, Any]) -> list[str]:
     for name, account in accounts.items():
         if account["halted"]:
             notes.append(f"{name} is halted ({account['halt_reason']}).")
+        if findings := account.get("findings"):
+            notes.append(f"{name}: {printable(findings['sentence'])}")
         for reason, count in account["refused"].items():
             if reason != "halted":
                 notes.append(f"{name} had {counted(count, 'order')} {explain_refusal(reason)}")

@@ -1,15 +1,13 @@
 """The commands that start an agent of your own and test it."""
 
 import shlex
-import sys
-from contextlib import redirect_stdout
 from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 from . import options
-from .output import print_json
+from .output import print_json, running_agents
 
 
 def new_agent(
@@ -45,8 +43,7 @@ def check_agent(
     settings = options.settings_from(
         config, pairs, agents=[agent], market=market, seed=seed, timezone=timezone
     )
-    # What the agent prints is no part of the result.
-    with redirect_stdout(sys.stderr):
+    with running_agents():
         spec = parse_agent(agent)
         findings = list(checker.check_agent(spec, settings))
     passed = all(finding.passed for finding in findings)

@@ -1,11 +1,11 @@
 """`tickdesk backtest`."""
 
-import signal
 from contextlib import nullcontext
+from signal import SIGHUP, SIGINT, SIGTERM
 
 from . import options
 from .accounts import print_accounts
-from .output import notice, progress
+from .output import notice, progress, running_agents
 
 
 def backtest(
@@ -15,31 +15,23 @@ def backtest(
     seed: options.Seed = None,
     run: options.Run = None,
     timezone: options.Timezone = None,
+    trained_until: options.TrainedUntil = None,
     config: options.Config = None,
     pairs: options.Set = None,
     as_json: options.Json = False,
 ) -> None:
     """Run the desk in one process with no bus, at full speed."""
     from ..research.backtest import Backtest
+    from ..research.choices import trading_settings
     from ..simulator.journal.folder import DESK_LOCK, hold, how_to_go_on
-    from .trading import run_settings
 
-    choices = options.choices_from(
-        config, pairs, market=market, agents=agent, ticks=ticks, seed=seed, timezone=timezone
-    )
-    with hold(run, DESK_LOCK) if run else nullcontext():
-        test = Backtest(run_settings(run, choices), run, notice)
-        for line in (test.feed.terms.describe(), *test.feed.market.notices):
+    flags = {"market": market, "agents": agent, "ticks": ticks, "seed": seed, "timezone": timezone}
+    choices = options.choices_from(config, pairs, trained_until=trained_until, **flags)
+    with running_agents(), hold(run, DESK_LOCK) if run else nullcontext():
+        test = Backtest(trading_settings(run, choices, notice), run, notice)
+        for line in test.notices:
             notice(line)
-
-        def stop(number: int, _: object) -> None:
-            # A second signal ends even an agent that hangs.
-            signal.signal(number, signal.SIG_DFL)
-            test.stopping = True
-
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, stop)
-        with progress("Backtest") as show:
+        with test.stopped_by(SIGINT, SIGTERM, SIGHUP), progress("Backtest") as show:
             summary = test.trade(show)
     if test.stopping:
         notice(f"Stopped early. {how_to_go_on(run, 'backtest')}" if run else "Stopped early.")

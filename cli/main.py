@@ -11,7 +11,7 @@ import typer
 
 from ..simulator.support.errors import InputError
 from ..simulator.support.lazy import import_named
-from .output import notice
+from .output import forgiving_stderr, notice
 
 # Each is a function of the same name, in the module given.
 COMMANDS = {
@@ -61,6 +61,7 @@ def main() -> None:
     # The networks are tiny: more threads only contend, and would make runs differ by machine.
     for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(pool, "1")
+    sys.stderr = forgiving_stderr()
     first_word = sys.argv[1] if len(sys.argv) > 1 else None
     # Start-up makes half a million objects that live to the end: do not sift them all the while.
     # A service must sift, since every message leaves a little garbage.

@@ -22,12 +22,13 @@ Market = Annotated[
     typer.Option(
         "--market",
         metavar="NAME|FILE",
-        help=f"A data file, a run, file.py:Class, or one of: {', '.join(MARKETS)}. "
-        "The first is the default.",
+        help="A data file, a run, file.py:Class, exchange:SYMBOLS, or one of: "
+        f"{', '.join(MARKETS)}. The first is the default.",
     ),
 ]
 AGENT_HELP = (
-    f"A checkpoint, file.py:Class, or one of: {', '.join(BUILT_IN)}. NAME=AGENT renames it."
+    f"A checkpoint, file.py:Class, column:NAME, or one of: {', '.join(BUILT_IN)}. "
+    "NAME=AGENT renames it."
 )
 Agents = Annotated[list[str] | None, typer.Option("--agent", metavar="AGENT", help=AGENT_HELP)]
 Seed = Annotated[int | None, typer.Option("--seed", help="The same seed gives the same run.")]
@@ -37,6 +38,14 @@ Ticks = Annotated[
 Timezone = Annotated[
     str | None,
     typer.Option("--timezone", metavar="ZONE", help="Of a file's times that have none (UTC)."),
+]
+TrainedUntil = Annotated[
+    str | None,
+    typer.Option(
+        "--trained-until",
+        metavar="TIME",
+        help="The end of what the agents were fitted to elsewhere. Only later ticks count.",
+    ),
 ]
 Run = Annotated[
     Path | None,
@@ -78,6 +87,7 @@ FLAG_KEYS = {
     "timezone": "market.timezone",
     "clock": "desk.clock",
     "speed": "desk.speed",
+    "trained_until": "evaluation.trained_until",
     "seeds": "evaluation.seeds",
     "steps": "evaluation.steps",
     "seconds": "evaluation.seconds",
@@ -99,19 +109,13 @@ def choices_from(config: Path | None, pairs: list[str] | None, **flags: Any) -> 
     return choices
 
 
-def settings_from(
-    config: Path | None,
-    pairs: list[str] | None,
-    inherit: tuple[str, ...] = ("market",),
-    **flags: Any,
-) -> "Settings":
-    """With no market chosen, `inherit` names the sections taken from the agents' checkpoints."""
+def settings_from(config: Path | None, pairs: list[str] | None, **flags: Any) -> "Settings":
+    """With agents and no market, their checkpoints bring the market, its costs and its limits."""
     from ..simulator.settings import load_settings
 
     choices = choices_from(config, pairs, **flags)
-    settings = load_settings(choices)
     if "agents" not in flags:
-        return settings
-    from ..agents.registry import own_settings, parse_agents
+        return load_settings(choices)
+    from ..research.choices import research_settings
 
-    return load_settings(own_settings(parse_agents(settings.agents), choices, inherit) | choices)
+    return research_settings(choices)

@@ -1,19 +1,60 @@
 """Results go to stdout. Notices and progress go to stderr."""
 
+import ctypes
+import io
 import json
 import math
+import os
 import re
 import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, redirect_stdout, suppress
+from typing import Any, TextIO
 
 from ..simulator.support.text import money, printable
 
 FIGURE = r"-|-?\d[\d,.e+-]*(%|x costs| to .*)?"
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 3.0, 60.0
+
+
+class ForgivingStderr(io.FileIO):
+    """A terminal or a pipe that has gone must not stop a run, nor make an agent's print raise."""
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data) or len(data)
+        except OSError:
+            return len(data)
+
+    def close(self) -> None:
+        """It is shared, so no agent may close it."""
+
+
+def forgiving_stderr() -> TextIO:
+    raw = ForgivingStderr(2, "w", closefd=False)
+    return io.TextIOWrapper(raw, sys.stderr.encoding, "backslashreplace", line_buffering=True)
+
+
+@contextmanager
+def running_agents() -> Iterator[None]:
+    """Send to stderr whatever agents, their libraries and their child processes print."""
+    from ..simulator.support.isolation import taking_turns
+
+    sys.stdout.flush()
+    results = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr), taking_turns():
+            yield
+    finally:
+        # C libraries keep buffers of their own, which they would write out at exit.
+        ctypes.CDLL(None).fflush(None)
+        with suppress(OSError):
+            sys.stdout.flush()
+        os.dup2(results, 1)
+        os.close(results)
 
 
 def notice(text: str) -> None:

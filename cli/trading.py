@@ -1,40 +1,54 @@
-"""What comes before trading: the settings of a new or resumed run, and compiled kernels."""
+"""What comes before a desk starts: its settings, checked against its agents' checkpoints."""
 
-import re
 from pathlib import Path
 from typing import Any
 
-from ..agents.registry import own_settings, parse_agents
+from ..agents import unseen
+from ..agents.checkpoint import check_not_ahead, is_checkpoint, read_checkpoint
+from ..agents.registry import parse_agents
+from ..research.choices import DESK_AGENTS as DESK_AGENTS
+from ..research.choices import trading_settings
 from ..simulator.core.risk import quote_charges
-from ..simulator.journal.folder import has_journal
-from ..simulator.journal.resuming import settle_settings
+from ..simulator.journal.database import Journal
+from ..simulator.journal.folder import checkpoint_path, has_journal
+from ..simulator.markets import is_growing
+from ..simulator.markets.feed import Feed
 from ..simulator.settings import Settings, load_settings
 from ..simulator.support.kernels import is_cached
-from ..simulator.support.names import NAME_PATTERN, check_name
+from ..simulator.support.randomness import for_agents
 from .output import notice
-
-DESK_AGENTS = ("q-learning", "dqn", "ppo", "sac", "buy-and-hold", "momentum")
 
 
 def run_settings(run: Path | None, choices: dict[str, Any], *, guests: bool = False) -> Settings:
-    """Return the settings for trading: a new run's, or those of the one that `run` holds.
+    """Return a desk's settings. Guests are agents that others start."""
+    settings = trading_settings(run, choices, notice, guests=guests)
+    if run and has_journal(run):
+        _check_kept_agents(run)
+    elif not (guests or settings.evaluation.in_sample or is_growing(settings.market)):
+        _check_unseen(settings)
+    return settings
 
-    Guests are agents that others start, so here they need be no more than names.
-    """
-    texts = load_settings({"agents": choices.get("agents", [])}).agents
-    names = [t for t in texts if guests and re.fullmatch(NAME_PATTERN, t) and "." not in t]
-    for name in names:
-        check_name(name)
-    specs = parse_agents(text for text in texts if text not in names)
-    choices = {key: value for key, value in choices.items() if key != "agents"}
-    if texts:
-        choices["agents"] = [*(f"{name}={name}" for name in names), *(s.text() for s in specs)]
-    defaults = {} if guests else {"agents": [f"{name}={name}" for name in DESK_AGENTS]}
-    if not (run and has_journal(run)):
-        defaults |= own_settings(specs, choices)
-    if run is None:
-        return load_settings(defaults | choices)
-    return settle_settings(run, choices, defaults, notice)
+
+def _check_kept_agents(run: Path) -> None:
+    with Journal(run) as journal:
+        paths, last_tick = [checkpoint_path(run, n) for n in journal.accounts], journal.last_tick
+    for path in filter(is_checkpoint, paths):
+        if place := read_checkpoint(path).place:
+            check_not_ahead(path, place, last_tick)
+
+
+def _check_unseen(settings: Settings) -> None:
+    told = settings.evaluation.trained_until
+    specs = [spec for spec in parse_agents(settings.agents) if spec.checkpoint or told]
+    if not specs:
+        return
+    feed = Feed(settings)
+    fitted = unseen.fitted_periods(unseen.trained_until_ns(None, feed.terms, settings))
+    for spec in specs:
+        spans = read_checkpoint(spec.checkpoint).trained_on if spec.checkpoint else []
+        periods = unseen.recurring_periods(spans, feed.terms, for_agents(settings)) + fitted
+        for line in unseen.check_trading(spec, periods, settings, feed.decisions):
+            notice(line)
 
 
 def compile_kernels() -> None:

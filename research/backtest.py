@@ -1,9 +1,12 @@
 """The desk in one process, with no bus. Given a run's folder, it journals and resumes."""
 
+import signal
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,22 +15,26 @@ from ..agents.contract import AgentError
 from ..agents.loop import play
 from ..agents.registry import parse_agents
 from ..agents.runner import Runner
+from ..agents.unseen import check_trading
 from ..simulator.core.account import Limits
 from ..simulator.core.venue import Venue
 from ..simulator.journal.database import Journal
 from ..simulator.journal.experience import observations
-from ..simulator.journal.folder import WRITER_LOCK, checkpoint_path, has_journal, hold
+from ..simulator.journal.folder import WRITER_LOCK, RunFolder, checkpoint_path, has_journal, hold
 from ..simulator.journal.recorder import Recorder, start_journal
 from ..simulator.journal.same_market import check_market
 from ..simulator.markets.feed import Feed
 from ..simulator.settings import Settings
 from ..simulator.support.errors import InputError
+from ..simulator.support.isolation import taking_turns
 from ..simulator.support.randomness import for_agents
 
 # A market without an end is traded for this many ticks, unless `ticks` is set.
 DEFAULT_TICKS = 2_000
 # Progress, commands and the journal are seen to between stretches of about this length.
 STRETCH_SECONDS = 0.1
+
+Show = Callable[[float, str], None]
 
 
 class Backtest:
@@ -36,62 +43,103 @@ class Backtest:
     def __init__(self, settings: Settings, run: Path | None, warn: Callable[[str], None]) -> None:
         self.settings, self.run, self._warn = settings, run, warn
         self.stopping = False
-        self._specs = parse_agents(settings.agents)
         self._warned: set[str] = set()
-        self.feed = Feed(settings)
-        self._last = DEFAULT_TICKS if self.feed.decisions is None else self.feed.decisions
+        self.feed = feed = Feed(settings)
+        self._last = DEFAULT_TICKS if feed.decisions is None else feed.decisions
         if not self._last:
             raise InputError(f"{settings.market.name} has a single tick, so nothing can be traded.")
-        agents_settings = for_agents(settings)
+        self.notices = [feed.terms.describe(), *feed.market.notices]
         self._runners = [
             Runner(
                 spec,
-                self.feed.terms,
-                agents_settings,
+                feed.terms,
+                for_agents(settings),
                 run and checkpoint_path(run, spec.name),
-                lambda error, name=spec.name: self._failed(name, error),
+                partial(self._failed, spec.name),
+                trading=True,
             )
-            for spec in self._specs
+            for spec in parse_agents(settings.agents)
         ]
+        if not (run and has_journal(run)):
+            for runner in self._runners:
+                self.notices += check_trading(runner.spec, runner.avoided, settings, self._last)
 
-    def trade(self, show: Callable[[float, str], None]) -> dict[str, Any]:
-        for runner in self._runners:
-            note = f"{runner.name} rehearses"
-            runner.prepare(lambda done, due, note=note: show(done / due, note))
-        if self.run:
-            return self._trade_journaled(self.run, show)
+    def trade(self, show: Show) -> dict[str, Any]:
+        with taking_turns():
+            summary = self._trade_journaled(self.run, show) if self.run else self._trade(show)
+            for runner in self._runners:
+                if runner.name in summary["agents"] and (findings := runner.findings()):
+                    summary["agents"][runner.name]["findings"] = findings
+        return summary
+
+    @contextmanager
+    def stopped_by(self, *numbers: signal.Signals) -> Iterator[None]:
+        """Let these signals end the trading in good order. A second ends even an agent that hangs.
+
+        One that is ignored, as under nohup, stays so.
+        """
+
+        def stop(number: int, _: object) -> None:
+            self.stopping = True
+            # A terminal that closes may hang up twice.
+            if number != signal.SIGHUP:
+                signal.signal(number, before[number])
+
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        heard = [n for n in numbers if in_main_thread and signal.getsignal(n) != signal.SIG_IGN]
+        before = {int(number): signal.signal(number, stop) for number in heard}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    def _trade(self, show: Show) -> dict[str, Any]:
+        self._prepare(show)
         ticks = self.feed.ticks(0, self._last + 1)
         venue = Venue(self.feed.terms, Limits.of(self.settings, self.feed.terms), next(ticks))
         for _ in self._stretches(play(venue, self._runners, ticks)):
             show(venue.tick.number / self._last, "")
         return venue.summary()
 
-    def _trade_journaled(self, run: Path, show: Callable[[float, str], None]) -> dict[str, Any]:
-        with ExitStack() as stack:
-            stack.enter_context(hold(run, WRITER_LOCK, wait_seconds=10))
-            if not has_journal(run):
-                start_journal(run, self.settings, self.feed.terms, next(self.feed.ticks(0, 1)))
-            journal = stack.enter_context(Journal(run))
-            venue = Recorder(journal, self.settings)
-            first = venue.tick.number
-            if first >= self._last:
+    def _trade_journaled(self, run: Path, show: Show) -> dict[str, Any]:
+        with hold(run, WRITER_LOCK, wait_seconds=10):
+            folder, resumed = RunFolder(run), has_journal(run)
+            self._prepare(show)
+            if not resumed:
+                first = next(self.feed.ticks(0, 1))
+                start_journal(folder.path, self.settings, self.feed.terms, first)
+            with Journal(folder.path) as journal:
+                if resumed:
+                    check_market(journal, self.feed)
+                for runner in self._runners:
+                    runner.rewind(journal.last_tick)
+                venue = Recorder(journal, self.settings)
+                if venue.tick.number < self._last:
+                    self._go_on(venue, folder, show)
                 return venue.summary()
-            ticks = self.feed.ticks(first, self._last + 1)
-            check_market(journal, self.feed)
-            next(ticks)
-            for runner in self._runners:
-                runner.catch_up(observations(journal, runner.name, runner.next_tick))
+
+    def _go_on(self, venue: Recorder, folder: RunFolder, show: Show) -> None:
+        for runner in self._runners:
+            runner.catch_up(observations(venue.journal, runner.name, runner.next_tick))
+        venue.obey()
+        ticks = self.feed.ticks(venue.tick.number + 1, self._last + 1)
+        kept = time.monotonic()
+        for _ in self._stretches(play(venue, self._runners, ticks)):
             venue.obey()
-            kept = time.monotonic()
-            for _ in self._stretches(play(venue, self._runners, ticks)):
-                venue.obey()
-                venue.commit()
-                show(venue.tick.number / self._last, "")
-                if time.monotonic() - kept > self.settings.desk.checkpoint_seconds:
-                    self._keep_agents()
-                    kept = time.monotonic()
-            self._keep_agents()
-            return venue.summary()
+            venue.commit()
+            show(venue.tick.number / self._last, "")
+            if time.monotonic() - kept > self.settings.desk.checkpoint_seconds:
+                self._keep_agents(folder, midway=True)
+                kept = time.monotonic()
+        if venue.tick.number == self._last:
+            venue.journal.set_fact("finished", self._last)
+        self._keep_agents(folder, midway=False)
+
+    def _prepare(self, show: Show) -> None:
+        for runner in self._runners:
+            note = f"{runner.name} rehearses"
+            runner.prepare(lambda done, due, note=note: show(done / due, note))
 
     def _stretches(self, rounds: Iterator[Any]) -> Iterator[None]:
         """Yield now and then, and leave the ticks between to run with no bookkeeping at all."""
@@ -105,12 +153,13 @@ class Backtest:
                 max(1, length // 2) if time.monotonic() - began > STRETCH_SECONDS else length * 2
             )
 
-    def _keep_agents(self) -> None:
+    def _keep_agents(self, folder: RunFolder, midway: bool) -> None:
         for runner in self._runners:
-            runner.keep()
+            runner.keep_at = checkpoint_path(folder.path, runner.name)
+            runner.keep(midway)
 
     def _failed(self, name: str, error: AgentError) -> None:
-        if len(self._specs) == 1:
+        if len(self._runners) == 1:
             raise error
         if name not in self._warned:
             self._warned.add(name)

@@ -119,8 +119,8 @@ def test_other_features_are_refused_by_name(saved):
 
 
 def test_a_newer_format_is_refused(saved):
-    rewrite(saved, format=2)
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+    rewrite(saved, format=3)
+    with pytest.raises(InputError, match=r"format 3.*Upgrade"):
         load(saved)
 
 

@@ -98,7 +98,8 @@ def test_each_fault_fails_its_own_check_and_no_other(tmp_path, act, more, check,
 
 
 def test_only_the_agents_own_generator_repeats(tmp_path):
-    assert "repeatability" in failures(agent_file(tmp_path, "return Decision(np.random.rand())"))
+    assert "repeatability" in failures(agent_file(tmp_path, "return Decision(time.time() % 1)"))
+    assert "saved state" in failures(agent_file(tmp_path, "return Decision(np.random.rand())"))
     assert failures(agent_file(tmp_path, "return Decision(self.rng.random())")) == {}
 
 

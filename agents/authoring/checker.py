@@ -21,8 +21,9 @@ from ...simulator.settings import Settings
 from ...simulator.support.errors import InputError
 from ...simulator.support.kernels import Floats, Records
 from ...simulator.support.plugins import describe_failure
+from ..checkpoint import Place
 from ..registry import AgentSpec
-from ..runner import PLACE_MEMBER, Runner
+from ..runner import Runner
 
 TICKS = 200
 FEWEST_TICKS = 6
@@ -71,7 +72,7 @@ class _Trial:
         self._outcome: Records | None = None
         with _deadline():
             self.runner = Runner(spec, self.terms, settings)
-            self.runner.rehearsal_steps = min(self.runner.rehearsal_steps, REHEARSAL_STEPS)
+            self.runner.rehearsal.due = min(self.runner.rehearsal.due, REHEARSAL_STEPS)
             self.runner.prepare()
 
     def play(self, ticks: int, seconds: float = math.inf) -> "_Trial":
@@ -98,7 +99,7 @@ class _Trial:
 
 def check_agent(spec: AgentSpec, settings: Settings) -> Iterator[Finding]:
     """Yield a finding for each check. An agent that does not run gets no further ones."""
-    spec.agent_class()
+    spec.preload()
     # A file has as many instruments as it has, often one, so an agent must take any number.
     single = settings.changed({"market.instruments": 1})
     market = Feed(settings).terms.market
@@ -183,7 +184,7 @@ def _saved_state(spec: AgentSpec, settings: Settings, ticks: int) -> str:
     trial.play(half)
     with tempfile.TemporaryDirectory() as folder, _deadline():
         path = Path(folder, "agent.pt")
-        trial.runner.save(path, {PLACE_MEMBER: "[null, null]"})
+        trial.runner.save(path, Place())
         restored = Runner(spec, trial.terms, settings, path)
     # Frozen, because the step in flight at a restart is lost to learning by design.
     trial.runner.freeze()
@@ -200,7 +201,7 @@ def _saved_state(spec: AgentSpec, settings: Settings, ticks: int) -> str:
 
 
 def _metrics(trial: _Trial) -> str:
-    figures = trial.runner.agent.metrics()
+    figures = trial.runner.metrics()
     for key, value in figures.items():
         if not math.isfinite(value):
             raise _Breach(f"metrics() gives {value} for {key}.")

@@ -6,7 +6,7 @@ Such a class has no file to run again, so each account gets a copy of these valu
 import copy
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from types import CellType, CodeType, FunctionType, ModuleType
@@ -16,10 +16,10 @@ from .plugins import is_library
 from .process_state import PACKAGE, State
 
 
-def states_of(kind: type, with_variables: bool) -> list[State]:
-    """Return the class's attributes and, if asked, the outer variables that its code names."""
+def states_of(roots: Iterable[Any], with_variables: bool) -> list[State]:
+    """Return the classes' attributes and, if asked, the outer variables that the code names."""
     states: dict[object, State] = {}
-    waiting: list[Any] = [kind]
+    waiting = list(roots)
     visited = set()
     while waiting:
         code = waiting.pop()
@@ -31,7 +31,7 @@ def states_of(kind: type, with_variables: bool) -> list[State]:
             waiting += code.__bases__
             if with_variables:
                 waiting += map(_function_of, vars(code).values())
-        else:
+        elif with_variables and isinstance(code, FunctionType):
             for key, state in _variables(code):
                 value = state.read()
                 if isinstance(value, type | FunctionType):

@@ -55,9 +55,9 @@ _private_variables = contextvars.ContextVar("private_variables", default=False)
 
 
 class Scope:
-    """folder is that of the code's file. A scope without one sees the modules that the host has."""
+    """Give the folders of the code's files, or its package. Else it sees the host's modules."""
 
-    def __init__(self, seed: int, folder: Path | None = None, package: str | None = None) -> None:
+    def __init__(self, seed: int, folders: Sequence[Path], package: str | None) -> None:
         leave()
         self.values: dict[_Turns, list[Any]] = {}
         self._seed = seed
@@ -69,15 +69,16 @@ class Scope:
         if package:
             user_modules.claim(package)
         if not _in_call:
-            self.call(self._set_up, folder, bool(folder or package))
+            self.call(self._set_up, folders, bool(folders or package))
 
-    def _set_up(self, folder: Path | None, fresh: bool) -> None:
+    def _set_up(self, folders: Sequence[Path], fresh: bool) -> None:
         seed_generators(self._seed)
         if fresh:
             user_modules.write({})
-        if folder:
             # Its neighbours come before any other folder's modules, and after the libraries.
-            sys.path[:] = sorted([str(folder), *sys.path], key=lambda entry: not is_library(entry))
+            sys.path[:] = sorted(
+                [*map(str, folders), *sys.path], key=lambda entry: not is_library(entry)
+            )
 
     def load(self, loader: Callable[[], Result]) -> Result:
         """Call what imports the code. A torch that this brings in is seeded too."""
@@ -88,10 +89,10 @@ class Scope:
             self.call(lambda: torch.initial_seed() < 2**32 or torch.manual_seed(self._seed))
         return loaded
 
-    def adopt(self, kind: type) -> None:
-        """Take a copy of the state of a class that was not loaded in this scope."""
+    def adopt(self, code: Sequence[Any]) -> None:
+        """Take a copy of the state of classes and functions that the host has defined."""
         leave()
-        self._class_states = states_of(kind, _private_variables.get())
+        self._class_states = states_of(code, _private_variables.get())
         self._class_values = copied([state.read() for state in self._class_states])
 
     def swap_class_state(self, turns: _Turns) -> None:

@@ -1,4 +1,4 @@
-"""Loads a user's code: `file.py:Name`, or `python:Name` for an object that a script handed over."""
+"""Loads a user's code: `file.py:Name`, or `in-memory:Name` for an object from a script."""
 
 import importlib.util
 import os
@@ -15,7 +15,7 @@ from .errors import InputError
 
 Base = TypeVar("Base")
 MODULE_PREFIX = "tickdesk_user_"
-IN_MEMORY = "python:"
+IN_MEMORY = "in-memory:"
 
 _objects: dict[str, Any] = {}
 _files: set[str] = set()
@@ -99,7 +99,7 @@ def _load(reference: str, wanted: str, fits: Callable[[Any], bool]) -> Any:
             raise InputError(f"{name} is no {wanted}.")
         return _objects[reference]
     path, name = split_reference(reference)
-    module = _import(path)
+    module = load_module(path)
     offered = {
         key: value
         for key, value in vars(module).items()
@@ -114,7 +114,7 @@ def _load(reference: str, wanted: str, fits: Callable[[Any], bool]) -> Any:
     raise InputError(f"{reference} does not name one {wanted}. {remedy}")
 
 
-def _import(path: Path) -> ModuleType:
+def load_module(path: Path) -> ModuleType:
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
     path = path.resolve()

@@ -1,0 +1,59 @@
+"""Sets up one training from what a user chose. The command and the API share it."""
+
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..agents.inheritance import CONTINUED, TERMS_OF_TRADE
+from ..agents.registry import parse_agent
+from ..agents.runner import Runner
+from ..simulator.journal.database import Journal
+from ..simulator.markets.feed import Feed
+from ..simulator.settings import by_dotted_key
+from ..simulator.support.isolation import taking_turns
+from ..simulator.support.randomness import for_agents
+from . import training
+from .choices import research_settings
+
+
+class Trainer:
+    """The choices name one agent. Given a source run, it learns from that journal alone."""
+
+    def __init__(self, choices: Mapping[str, Any], source: Path | None, threads: int = 1) -> None:
+        self._source = source
+        choices = {**choices, "learning.keep_learning": True}
+        if source:
+            with Journal(source) as journal:
+                terms, theirs = journal.terms, journal.settings
+            traded = by_dotted_key(theirs.model_dump(mode="json", include=set(TERMS_OF_TRADE)))
+            settings = research_settings(traded | choices, CONTINUED)
+            self.notices, path_seed = [terms.describe()], for_agents(theirs).seed
+        else:
+            settings = research_settings(choices, CONTINUED)
+            feed = Feed(settings)
+            terms, path_seed = feed.terms, settings.seed
+            self.notices = [*feed.market.notices, terms.describe()]
+        spec = parse_agent(settings.agents[0])
+        self.runner = Runner(spec, terms, settings)
+        self.runner.path_seed = path_seed
+        if torch := sys.modules.get("torch"):
+            self.runner.call("start", torch.set_num_threads, threads)
+
+    def train(
+        self,
+        steps: int | None,
+        seconds: float | None,
+        report: Callable[[training.Training, float], None] | None = None,
+    ) -> training.Training:
+        runner, ticks = self.runner, self.runner.settings.ticks
+        with taking_turns():
+            training.warm_up(runner.spec, runner.settings)
+            return training.train(
+                runner,
+                steps=steps,
+                seconds=seconds,
+                span=(0, ticks and ticks + 1),
+                lessons=training.lessons_of(self._source) if self._source else None,
+                report=report,
+            )
