@@ -5,8 +5,10 @@ scrape, or the live page through `figures`.
 """
 
 import math
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import prometheus_client as prometheus
@@ -14,12 +16,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.metrics_core import Metric
 
 from ..simulator.support.errors import InputError
-from .monitor.ticker import PULSE_INSTRUMENTS, Ticker
 
 if TYPE_CHECKING:
-    from ..simulator.core.tape import Tick
     from ..simulator.core.venue import Venue
-    from ..simulator.support.kernels import Records
+    from ..simulator.journal.database import Journal
 
 
 class Figure(NamedTuple):
@@ -65,6 +65,14 @@ LEARNER = (
     Figure("kl", "tickdesk_learner_kl", "Divergence of the policy over one update"),
     Figure("updates", "tickdesk_learner_updates_total", "Learning updates"),
 )
+# From Metrics.feed, which a market service fills while it follows live data.
+FEED = (
+    Figure("lag_seconds", "tickdesk_feed_lag_seconds", "How much later than at best data arrives"),
+    Figure("stale", "tickdesk_feed_stale_instruments", "Instruments whose data is stale now"),
+    Figure("events", "tickdesk_feed_events_total", "Quotes and trades received"),
+    Figure("gaps", "tickdesk_feed_gaps_total", "Gaps in the feed's data"),
+    Figure("reconnects", "tickdesk_feed_reconnects_total", "Connections to the feed made again"),
+)
 REFUSED = Figure("refused", "tickdesk_orders_refused_total", "Orders refused, by reason")
 LATENCY = Figure("latency", "tickdesk_order_latency_seconds", "From a tick to an order for it")
 LATENCY_BOUNDS = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 1.0, 5.0)
@@ -79,8 +87,8 @@ class Metrics:
         self.name = name
         self.ticks = self.gaps = self.reconnects = self.errors = 0
         self.venue: Venue | None = None
+        self.feed: dict[str, float] = {}
         self._learner: dict[str, float] = {}
-        self._ticker = Ticker()
         self.registry = prometheus.CollectorRegistry()
         self.registry.register(self)
         prometheus.ProcessCollector(namespace="tickdesk", registry=self.registry)
@@ -102,10 +110,8 @@ class Metrics:
         """Execution has an open account's order, that long after its tick was sent."""
         self._latency.labels(account).observe(seconds)
 
-    def note_settled(self, tick: "Tick", outcomes: Mapping[str, "Records"]) -> None:
-        """Execution has settled up to this tick, with these outcomes."""
+    def note_settled(self, *_: object) -> None:
         self.ticks += 1
-        self._ticker.note(tick, outcomes)
 
     def note_learning(self, figures: Mapping[str, Any]) -> None:
         """Take what Agent.metrics returned, less what is no finite number."""
@@ -118,21 +124,10 @@ class Metrics:
 
     def figures(self) -> dict[str, Any]:
         """Return this process's part of the live page, as JSON for its heartbeat."""
-        figures: dict[str, Any] = {"counts": self._counts(), "learner": self._learner}
-        if self.venue is None:
-            return figures
-        terms = self.venue.terms
-        figures["desk"] = {
-            "market": terms.market,
-            "instruments": terms.instruments[:PULSE_INSTRUMENTS],
-            "instrument_count": len(terms.instruments),
-            "capital": terms.capital,
-            "tick": self.venue.tick.number,
-            "time_ms": self.venue.tick.time_ns // 10**6,
-            "accounts": self._accounts(),
-            "latencies": self._latencies(),
-            **self._ticker.take(),
-        }
+        figures = {"counts": self._counts(), "learner": self._learner, "feed": self.feed}
+        if self.venue:
+            desk = describe_desk(self.venue, getattr(self.venue, "journal", None))
+            figures["desk"] = desk | {"latencies": self._latencies()}
         return figures
 
     pulse = figures
@@ -140,7 +135,8 @@ class Metrics:
     def collect(self) -> Iterator[Metric]:
         yield from _families(SERVICE, [], {(): self._counts()})
         yield from _families(LEARNER, ["agent"], {(self.name,): self._learner})
-        accounts = self._accounts()
+        yield from _families(FEED, [], {(): self.feed})
+        accounts = _accounts(self.venue) if self.venue else {}
         yield from _families(ACCOUNT, ["agent"], {(name,): a for name, a in accounts.items()})
         # Late orders start at 0, because an alert on a rise needs a sample from before it.
         refusals = {
@@ -161,15 +157,32 @@ class Metrics:
     def _counts(self) -> dict[str, int]:
         return {figure.key: getattr(self, figure.key) for figure in SERVICE}
 
-    def _accounts(self) -> dict[str, dict[str, Any]]:
-        venue = self.venue
-        if venue is None:
-            return {}
-        # Copies, because the service's own thread may open an account during a scrape.
-        return {
-            name: account.summary() | {"refused": dict(venue.refusals.get(name, ()))}
-            for name, account in list(venue.accounts.items())
-        }
+
+def describe_desk(venue: "Venue", journal: "Journal | None") -> dict[str, Any]:
+    """Return what the live page shows of the present. It finds the past in the journal."""
+    terms = venue.terms
+    desk = {
+        "market": terms.market,
+        "instrument_count": len(terms.instruments),
+        "synthetic": terms.synthetic,
+        "follows_equity": False,
+        "capital": terms.capital,
+        "limits": {k: v if v < math.inf else None for k, v in asdict(venue.limits).items()},
+        "tick": venue.tick.number,
+        "time_ns": venue.tick.time_ns,
+        "accounts": _accounts(venue),
+    }
+    if journal:
+        desk |= {"run": journal.fact("run"), "folder": os.path.abspath(journal.run)}
+    return desk
+
+
+def _accounts(venue: "Venue") -> dict[str, dict[str, Any]]:
+    # Copies, because the service's own thread may open an account during a scrape.
+    return {
+        name: account.summary() | {"refused": dict(venue.refusals.get(name, ()))}
+        for name, account in list(venue.accounts.items())
+    }
 
 
 def _families(

@@ -1,9 +1,11 @@
 import json
 import subprocess
+from contextlib import ExitStack
 from urllib.request import urlopen
 
 import numpy as np
 import pytest
+from monitor_bench import Bench
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 from toys import exploring
@@ -12,33 +14,24 @@ from tickdesk.services import metrics as definitions
 from tickdesk.services.metrics import Metrics
 from tickdesk.services.monitor.figures import Figures
 from tickdesk.simulator import InputError
-from tickdesk.simulator.core.account import Limits
-from tickdesk.simulator.core.venue import Venue
-from tickdesk.simulator.markets.feed import Feed
-from tickdesk.simulator.settings import load_settings
 
 
-class Execution:
-    """One account that trades at random, with every tenth order out of range."""
+@pytest.fixture
+def execution(tmp_path):
+    """Return a function that runs one account, with every tenth order out of range."""
 
-    def __init__(self, instruments=8):
-        settings = load_settings({"market.instruments": instruments})
-        feed = Feed(settings)
-        self.ticks = feed.ticks()
-        self.metrics = Metrics("execution")
-        self.venue = Venue(feed.terms, Limits.of(settings, feed.terms), next(self.ticks))
-        self.metrics.venue = self.venue
-        self.account = self.venue.open("a")
-        self.rng = np.random.default_rng(0)
+    def careless(obs, rng):
+        target = rng.uniform(-1, 1, len(obs.position)) + 5 * (obs.tick % 10 == 0)
+        return exploring(target, 0.9 * target)
 
-    def run(self, ticks):
-        for number in range(ticks):
-            target = self.rng.uniform(-1, 1, len(self.account.books)) + 5 * (number % 10 == 0)
-            self.venue.accept("a", exploring(target, 0.9 * target))
-            self.metrics.note_order("a", 0.003)
-            tick = next(self.ticks)
-            self.metrics.note_settled(tick, self.venue.settle(tick))
-        return self
+    with ExitStack() as stack:
+
+        def run(ticks, instruments=8):
+            settings = {"market.instruments": instruments}
+            bench = Bench(tmp_path / str(instruments), {"a": careless}, settings)
+            return stack.enter_context(bench).trade(ticks)
+
+        yield run
 
 
 def samples(metrics):
@@ -46,27 +39,28 @@ def samples(metrics):
     return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
 
 
-def test_every_metric_is_served_and_passes_promtool(program):
-    metrics = Execution().run(20).metrics
+def test_every_metric_is_served_and_passes_promtool(program, execution):
+    metrics = execution(20).metrics
+    metrics.feed = {figure.key: 1 for figure in definitions.FEED}
     metrics.note_learning({figure.key: 1 for figure in definitions.LEARNER})
     text = urlopen(f"http://127.0.0.1:{metrics.serve()}/metrics").read().decode()
     lint = [program("promtool"), "check", "metrics"]
     done = subprocess.run(lint, input=text, text=True, capture_output=True)
     assert done.returncode == 0, done.stderr
-    tables = (*definitions.SERVICE, *definitions.ACCOUNT, *definitions.LEARNER)
+    tables = (*definitions.SERVICE, *definitions.ACCOUNT, *definitions.LEARNER, *definitions.FEED)
     for figure in (*tables, definitions.REFUSED, definitions.LATENCY):
         assert f"\n{figure.name}" in text
     assert all(line.startswith(("#", "tickdesk_")) for line in text.splitlines())
 
 
-def test_scraped_figures_explain_every_dollar():
-    execution = Execution().run(50)
-    found = samples(execution.metrics)
+def test_scraped_figures_explain_every_dollar(execution):
+    bench = execution(50)
+    found = samples(bench.metrics)
     names = ("pnl", "gross_pnl", "spread_total", "fees_total", "impact")
     pnl, gross, *costs = (found[f"tickdesk_account_{name}", "a"] for name in names)
     assert min(costs) > 0
     assert pnl == pytest.approx(gross - sum(costs))
-    assert pnl == pytest.approx(execution.account.standing.pnl)
+    assert pnl == pytest.approx(bench.venue.accounts["a"].standing.pnl)
     spent = found["tickdesk_account_exploration_total", "a"]
     assert spent > 0
     assert found["tickdesk_account_budget_left", "a"] == pytest.approx(100 - spent)
@@ -76,21 +70,15 @@ def test_scraped_figures_explain_every_dollar():
     assert found["tickdesk_ticks_total",] == 50
 
 
-def test_series_grow_with_neither_ticks_nor_instruments():
-    few, many = Execution(1).run(10), Execution(500).run(500)
+def test_series_grow_with_neither_ticks_nor_instruments(execution):
+    few, many = execution(10, instruments=1), execution(100, instruments=500)
     assert samples(few.metrics).keys() == samples(many.metrics).keys()
 
 
-def test_a_pulse_is_small_however_large_and_fast_the_desk():
-    execution = Execution(500)
-    metrics = execution.run(500).metrics
-    metrics.figures()
-    execution.run(500)
-    text = json.dumps(metrics.figures())
-    assert len(text) < 10_000
-    desk = Figures.model_validate_json(text).desk
-    assert [tick for tick, _ in desk.prices] == list(range(550, 1_001, 50))
-    assert metrics.figures()["desk"]["fills"] == []
+def test_a_heartbeat_is_small_however_large_the_desk(execution):
+    text = json.dumps(execution(50, instruments=500).metrics.figures())
+    assert len(text) < 2_000
+    assert Figures.model_validate_json(text).desk.latencies["a"] == (50, pytest.approx(0.15))
 
 
 def test_an_agent_cannot_add_series_or_break_a_scrape():

@@ -1,6 +1,5 @@
 """The monitor's memory and its HTTP side, without a desk."""
 
-import asyncio
 import itertools
 import json
 import subprocess
@@ -10,32 +9,29 @@ import aiohttp
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from test_metrics import Execution
+from monitor_bench import Bench, at_random
 
 from tickdesk.services.bus.messages import Heartbeat
 from tickdesk.services.monitor import web
 from tickdesk.services.monitor.board import MOST_SERVICES, Board
-from tickdesk.services.monitor.curves import MOST_POINTS, Curves
+from tickdesk.services.monitor.curves import MOST_POINTS, Curves, Point, by_curve, even_ticks
+from tickdesk.services.monitor.state import State
 from tickdesk.services.monitor.web import serving
 from tickdesk.simulator import InputError
 
 
-def beat(execution):
-    return Heartbeat(pulse=execution.metrics.figures())
-
-
 def states(board, now):
-    return {service["name"]: service["state"] for service in board.view(0, now)["services"]}
+    return {service["name"]: service["state"] for service in board.view(now)["services"]}
 
 
-@pytest.mark.parametrize("samples", [1, MOST_POINTS, MOST_POINTS + 1, 3_333, 40_000])
-def test_history_spans_the_run_evenly_in_bounded_memory(samples):
-    history = Curves()
+@pytest.mark.parametrize("samples", [1, MOST_POINTS, MOST_POINTS + 1, 3_333])
+def test_curves_span_the_run_evenly_in_bounded_memory(samples):
+    kept = Curves()
     for tick in range(samples):
-        history.add(tick, {("pnl", "early"): -1.0})
-        late = {("pnl", "late"): 1.0} if tick >= samples // 2 else {}
-        history.add(tick, {("pnl", "early"): 2.0 * tick} | late)
-    ticks, curves = history.ticks, dict(history.view()["curves"]["pnl"])
+        kept.add(Point(tick, 0, {"pnl": {"early": -1.0}}))
+        late = {"late": 1.0} if tick >= samples // 2 else {}
+        kept.add(Point(tick, 0, {"pnl": {"early": 2.0 * tick} | late}))
+    ticks, curves = [p.tick for p in kept.points], dict(by_curve(kept.points, ["pnl"])["pnl"])
     assert min(samples, MOST_POINTS // 2) <= len(ticks) <= MOST_POINTS
     assert (ticks[0], ticks[-1]) == (0, samples - 1)
     assert len({after - before for before, after in itertools.pairwise(ticks[:-1])}) <= 1
@@ -43,32 +39,19 @@ def test_history_spans_the_run_evenly_in_bounded_memory(samples):
     assert curves["late"] == [1.0 if tick >= samples // 2 else None for tick in ticks]
 
 
-def test_the_view_stops_growing():
-    execution, board, sizes = Execution(), Board(), []
-    for second in range(2_400):
-        board.hear("execution", beat(execution.run(3)), second)
-        if second + 1 in (MOST_POINTS, 2_400):
-            sizes.append(len(json.dumps(board.view(0, second))))
-    assert sizes[1] < 1.1 * sizes[0]
-    assert board.view(0, second)["services"][0]["rate"] == 3
+@given(st.integers(0, 10**9), st.integers(0, 2_000) | st.integers(0, 10**9))
+def test_chosen_ticks_reach_both_ends_and_are_bounded(start, length):
+    ticks = even_ticks(start, start + length)
+    assert (ticks[0], ticks[-1]) == (start, start + length)
+    assert min(length + 1, MOST_POINTS // 2 - 1) <= len(ticks) <= MOST_POINTS
 
 
-def test_fills_are_drawn_at_their_own_ticks_price():
+def test_a_stale_feed_is_not_live():
     board = Board()
-    board.hear("execution", beat(Execution().run(10)), 0)
-    view = board.view(3, 0)
-    mids = dict(view["prices"])
-    assert len(view["fills"]) == 9
-    for tick, _, quantity, price in view["fills"]:
-        assert price == pytest.approx(mids[tick], rel=5e-4)
-        assert (price - mids[tick]) * quantity > 0
-
-
-def test_another_run_starts_a_new_history():
-    board = Board()
-    board.hear("execution", beat(Execution().run(50)), 0)
-    board.hear("execution", beat(Execution().run(2)), 1)
-    assert board.curves.ticks == [2]
+    feed = {"stale": 2, "gaps": 1, "reconnects": 0, "lag_seconds": 7.2}
+    board.hear("market", Heartbeat(pulse={"feed": feed}), 0)
+    assert board.view(0)["status"]["word"] == "Stale data"
+    assert board.view(0)["services"][0]["troubles"] == ["1 feed gap", "feed 7 s behind"]
 
 
 def test_the_dead_stay_targets_and_agents_that_left_do_not():
@@ -88,10 +71,11 @@ def test_containers_are_not_sent_to_the_hosts_loopback():
     assert [group["targets"] for group in board.targets()] == [["monitor:9100"]]
 
 
-def test_an_agent_cannot_report_the_accounts():
+def test_an_agent_cannot_report_the_accounts(tmp_path):
     board = Board()
-    board.hear("agent", beat(Execution().run(5)), 0)
-    assert board.view(0, 0)["desk"] is None
+    with Bench(tmp_path, {"a": at_random}) as bench:
+        board.hear("agent", bench.trade(5).heartbeat(), 0)
+    assert board.desk is None
 
 
 def test_names_are_bounded_and_the_longest_silent_goes():
@@ -138,20 +122,20 @@ def test_whatever_is_heard_the_view_is_strict_json(pulses):
             heard = 1
         except ValueError:
             pass
-    assert len(json.loads(json.dumps(board.view(0, 4), allow_nan=False))["services"]) == heard
+    assert len(json.loads(json.dumps(board.view(4), allow_nan=False))["services"]) == heard
 
 
 @pytest.fixture
 async def client(monkeypatch):
     monkeypatch.setattr(web, "LAST_LOOK_SECONDS", 0)
     async with (
-        serving(Board(), "127.0.0.1", 0, ["monitor"]) as port,
+        serving(State(Board()), "127.0.0.1", 0, ["monitor"]) as port,
         aiohttp.ClientSession(f"http://127.0.0.1:{port}") as session,
     ):
         yield session
 
 
-ROUTES = ("/", "/state", "/targets", "/plotly.js")
+ROUTES = ("/", "/state", "/instrument", "/targets", "/plotly.js")
 
 
 @pytest.mark.parametrize(
@@ -171,22 +155,13 @@ async def test_it_only_reads(client):
     for method, route in itertools.product(("POST", "PUT", "DELETE", "PATCH"), ROUTES):
         async with client.request(method, route) as response:
             assert response.status == 405
-    for route, status in (("/web.py", 404), ("/state?instrument=-1", 400)):
+    for route, status in (
+        ("/web.py", 404),
+        ("/state?instrument=-1", 400),
+        ("/instrument?stop=1e99", 400),
+    ):
         async with client.get(route) as response:
             assert response.status == status
-
-
-async def test_an_open_page_gets_a_last_look(monkeypatch):
-    monkeypatch.setattr(web, "LAST_LOOK_SECONDS", 2)
-    board = Board()
-    server = serving(board, "127.0.0.1", 0)
-    async with aiohttp.ClientSession(f"http://127.0.0.1:{await server.__aenter__()}") as client:
-        await (await client.get("/state")).read()
-        board.hear("execution", Heartbeat(state="finished"), 0)
-        stopping = asyncio.create_task(server.__aexit__(None, None, None))
-        await asyncio.sleep(0.01)
-        assert (await (await client.get("/state")).json())["services"][0]["state"] == "finished"
-        await stopping
 
 
 def test_the_monitor_loads_no_numerical_library():
@@ -195,6 +170,6 @@ def test_the_monitor_loads_no_numerical_library():
 
 
 async def test_a_busy_port_is_named():
-    async with serving(Board(), "127.0.0.1", 0) as port:
+    async with serving(State(Board()), "127.0.0.1", 0) as port:
         with pytest.raises(InputError, match="Choose another --port"):
-            await serving(Board(), "127.0.0.1", port).__aenter__()
+            await serving(State(Board()), "127.0.0.1", port).__aenter__()

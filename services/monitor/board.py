@@ -1,33 +1,31 @@
-"""All that the monitor knows. It hears heartbeats alone, so a faster desk costs it no more."""
+"""What the monitor knows from heartbeats. A faster desk sends no more of them."""
 
 import re
 from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...simulator.display import colour
 from ...simulator.support.names import NAME_PATTERN, SERVICE_NAMES
 from ..bus.messages import Heartbeat
-from ..metrics import LEARNER
-from .curves import Curves
-from .figures import Counts, DeskFigures, Figures
+from ..metrics import FEED, LEARNER
+from .curves import Curves, Point, short
+from .figures import DeskFigures, Figures
+from .wording import ENDED, TONES, account_state, desk_status, refusal_notes, troubles
 
 SILENT_SECONDS = 4.0
-RATE_BEATS = 6
+RECENT_BEATS = 6
 MOST_SERVICES = 1_024
-RECENT_PRICES = 160
-RECENT_FILLS = 1_000
 ADDRESS = re.compile(r"(\[[0-9A-Fa-f:]{2,45}\]|[A-Za-z0-9_.-]{1,253}):\d{1,5}")
-ENDED = ("stopped", "finished")
 
 
 @dataclass
 class Service:
     state: str = ""
     address: str | None = None
-    counts: Counts = field(default_factory=Counts)
-    learner: dict[str, float] = field(default_factory=dict)
+    figures: Figures = field(default_factory=Figures)
     # When each of the last beats was heard, and the ticks handled by then.
-    beats: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=RATE_BEATS))
+    beats: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=RECENT_BEATS))
 
     @property
     def on_loopback(self) -> bool:
@@ -38,22 +36,27 @@ class Service:
         silent = self.state not in ENDED and now - last_time > SILENT_SECONDS
         running = not silent and self.state not in ENDED and last_time > first_time
         rate = max(last_ticks - first_ticks, 0) / (last_time - first_time) if running else 0.0
-        return self.counts.model_dump() | {
-            "state": "silent" if silent else self.state,
+        state, counts = "silent" if silent else self.state, self.figures.counts.model_dump()
+        return counts | {
+            "state": state,
+            "tone": TONES.get(state, "good"),
             "rate": rate,
+            "feed": self.figures.feed,
+            "troubles": troubles(counts, self.figures.feed),
         }
 
 
 class Board:
-    """Times are seconds on any one steady clock."""
+    """Times are seconds on any one steady clock. A `stored` run has no processes."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, stored: bool = False) -> None:
+        self.stored = stored
         self.services: dict[str, Service] = {}
         self.curves = Curves()
         self.desk: DeskFigures | None = None
-        self._latencies: deque[dict[str, tuple[int, float]]] = deque(maxlen=RATE_BEATS)
-        self._prices: deque[tuple[int, list[float]]] = deque(maxlen=RECENT_PRICES)
-        self._fills: dict[int, deque[tuple[int, str, float, float]]] = {}
+        self.progress: float | None = None
+        # Execution's figures at its last few beats that came at different ticks.
+        self._recent: deque[DeskFigures] = deque(maxlen=RECENT_BEATS)
 
     def hear(self, name: str, heartbeat: Heartbeat, now: float) -> None:
         """Raise ValueError, and change nothing, if the heartbeat is malformed."""
@@ -63,12 +66,15 @@ class Board:
         if name not in self.services and len(self.services) >= MOST_SERVICES:
             del self.services[min(self.services, key=lambda key: self.services[key].beats[-1])]
         service = self.services.setdefault(name, Service())
-        service.state, service.address, service.counts = heartbeat.state, address, figures.counts
-        service.learner = {
-            f.key: figures.learner[f.key] for f in LEARNER if f.key in figures.learner
-        }
+        service.state, service.address = heartbeat.state, address
+        service.figures = Figures(
+            counts=figures.counts,
+            learner={f.key: figures.learner[f.key] for f in LEARNER if f.key in figures.learner},
+            feed={f.key: figures.feed[f.key] for f in FEED if f.key in figures.feed},
+        )
         service.beats.append((now, figures.counts.ticks))
         if name == "execution" and figures.desk:
+            self.progress = 1.0 if heartbeat.state == "finished" else heartbeat.progress
             self._take(figures.desk)
 
     def targets(self) -> list[dict[str, Any]]:
@@ -84,48 +90,62 @@ class Board:
             if name in SERVICE_NAMES or service.state not in ENDED
         ]
 
-    def view(self, instrument: int, now: float) -> dict[str, Any]:
-        """Return what the page draws, with the prices and fills of one instrument."""
-        services = [
-            {"name": name, "agent": name not in SERVICE_NAMES} | service.view(now)
+    def view(self, now: float) -> dict[str, Any]:
+        """Return the state of the desk, of each process and of each account."""
+        services = {
+            name: {"name": name, "agent": name not in SERVICE_NAMES} | service.view(now)
             for name, service in self.services.items()
-        ]
-        if self.desk is None:
-            return {"services": services, "desk": None}
-        prices = [(tick, mids[instrument]) for tick, mids in self._prices if instrument < len(mids)]
-        since = prices[0][0] if prices else 0
+        }
+        status = desk_status(self.desk, services)
+        if status.ended:
+            # An agent's last heartbeat may come after the page's last look.
+            ending = services["execution"]["state"]
+            states = dict.fromkeys(self.desk.accounts if self.desk else (), ending)
+        else:
+            states = {name: service["state"] for name, service in services.items()}
         return {
-            "services": services,
-            "desk": self.desk.model_dump(exclude={"prices", "fills", "latencies", "accounts"}),
-            "accounts": [
-                {"name": name, "latency": self._latency(name)} | account.model_dump()
-                for name, account in self.desk.accounts.items()
-            ],
-            "history": self.curves.view(),
-            "prices": prices,
-            "fills": [fill for fill in self._fills.get(instrument, ()) if fill[0] >= since],
+            "status": status._asdict(),
+            "services": list(services.values()),
+            "desk": None,
+            "accounts": self._accounts(states),
         }
 
-    def _take(self, desk: DeskFigures) -> None:
-        if self.desk and desk.tick < self.desk.tick:
-            # Another run has begun on this broker.
-            self.curves, self._fills = Curves(), {}
-            self._prices.clear()
-        self.desk = desk
-        self._latencies.append(desk.latencies)
-        self._prices.extend(desk.prices)
-        for tick, name, instrument, quantity, price in desk.fills:
-            fills = self._fills.setdefault(instrument, deque(maxlen=RECENT_FILLS))
-            fills.append((tick, name, quantity, price))
-        values: dict[tuple[str, str], float | None] = {}
-        for name, account in desk.accounts.items():
-            values["pnl", name], values["budget_left", name] = account.pnl, account.budget_left
-            if name in self.services:
-                values |= {(key, name): v for key, v in self.services[name].learner.items()}
-        self.curves.add(desk.tick, values)
+    def _accounts(self, states: dict[str, str]) -> list[dict[str, Any]]:
+        desk, rows = self.desk, []
+        if desk is None:
+            return rows
+        # With nothing earlier to compare with, as in a stored run, the whole run counts.
+        before = self._recent[0] if len(self._recent) > 1 else None
+        ticks = desk.tick - (before.tick if before else 0)
+        for index, (name, account) in enumerate(desk.accounts.items()):
+            earlier = before.accounts.get(name) if before else None
+            state, tone = account_state(account, earlier, ticks, states.get(name))
+            orders, seconds = desk.latencies.get(name, (0, 0.0))
+            earlier_orders, earlier_seconds = (before or desk).latencies.get(name, (0, 0.0))
+            orders, seconds = orders - earlier_orders, seconds - earlier_seconds
+            rows.append(
+                account.model_dump()
+                | {"name": name, "colour": colour(index, dark=True), "state": state, "tone": tone}
+                | {"latency": seconds / orders if orders > 0 else None}
+                | {"notes": list(refusal_notes(name, account.refused))}
+            )
+        return rows
 
-    def _latency(self, name: str) -> float | None:
-        """Return the mean time from tick to order over the last few beats."""
-        before, now = (self._latencies[end].get(name, (0, 0.0)) for end in (0, -1))
-        orders = now[0] - before[0]
-        return (now[1] - before[1]) / orders if orders > 0 else None
+    def _take(self, desk: DeskFigures) -> None:
+        if self.desk and desk.run != self.desk.run:
+            # Another run has begun on this broker.
+            self.curves = Curves()
+            self._recent.clear()
+        self.desk = desk
+        while self._recent and self._recent[-1].tick >= desk.tick:
+            self._recent.pop()
+        self._recent.append(desk)
+        values: dict[str, dict[str, float]] = {}
+        for name, account in desk.accounts.items():
+            figures = account.model_dump(include={"pnl", "budget_left", "leverage"})
+            if name in self.services:
+                figures |= self.services[name].figures.learner
+            for key, value in figures.items():
+                if isinstance(value, float):
+                    values.setdefault(key, {})[name] = short(value)
+        self.curves.add(Point(desk.tick, desk.time_ns, values))

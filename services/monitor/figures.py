@@ -1,10 +1,8 @@
 """What the monitor accepts of `Metrics.figures`. An agent's may come from anybody's code."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
-
-from .ticker import PULSE_INSTRUMENTS
 
 
 class Part(BaseModel):
@@ -22,39 +20,45 @@ class Counts(Part):
 
 
 class AccountFigures(Part):
+    """Account.summary. The monitor reads these keys, and hands the others on to the page."""
+
+    model_config = ConfigDict(extra="allow")
+
     pnl: float
-    gross_pnl: float
-    spread: float
-    fees: float
-    impact: float
-    drawdown: float
-    exposure: float
-    fills: int
-    exploration_budget: float | None
     budget_left: float | None
     halt_reason: str | None
     refused: dict[str, int]
 
 
+class RestingOrder(Part):
+    agent: str
+    instrument: int
+    side: Literal["bid", "ask"]
+    price: float
+    size: float
+    ahead: float | None
+
+
 class DeskFigures(Part):
-    """latencies holds each account's orders and their seconds in all.
+    """folder is the run's. latencies holds each account's orders and their seconds in all."""
 
-    A price is (tick, mids), and a fill is (tick, account, instrument, quantity, price).
-    """
-
+    run: str = ""
+    folder: str | None = None
     market: str
-    instruments: list[str] = Field(max_length=PULSE_INSTRUMENTS)
     instrument_count: int
+    synthetic: bool
+    follows_equity: bool
     capital: float
-    tick: int
-    time_ms: int
+    limits: dict[str, float | None]
+    tick: Count
+    time_ns: int = Field(gt=-(2**63), lt=2**63)
     accounts: dict[str, AccountFigures]
-    latencies: dict[str, tuple[int, float]]
-    prices: list[tuple[int, list[float]]]
-    fills: list[tuple[int, str, int, float, float]]
+    resting: list[RestingOrder] = []
+    latencies: dict[str, tuple[int, float]] = {}
 
 
 class Figures(Part):
     counts: Counts = Counts()
     learner: dict[str, float] = {}
+    feed: dict[str, float] = {}
     desk: DeskFigures | None = None

@@ -6,19 +6,24 @@ from collections.abc import Sequence
 from ..bus.client import Bus
 from ..bus.messages import Heartbeat
 from .board import Board
+from .state import State
 from .web import serving
 
 
 async def run_monitor(bus: Bus, host: str, port: int, allowed_hosts: Sequence[str]) -> None:
-    board = Board()
+    state = State(Board())
 
     def receive(topic: str, payload: bytes) -> None:
         name = topic.removeprefix(bus.topics.heartbeat)
         try:
-            board.hear(name, Heartbeat.model_validate_json(payload), time.monotonic())
+            state.board.hear(name, Heartbeat.model_validate_json(payload), time.monotonic())
         except ValueError:
             bus.metrics.errors += 1
+        state.follow_run()
 
-    async with serving(board, host, port, allowed_hosts):
+    async with serving(state, host, port, allowed_hosts):
         bus.state = "running"
-        await bus.run([bus.topics.heartbeat + "+"], receive)
+        try:
+            await bus.run([bus.topics.heartbeat + "+"], receive)
+        finally:
+            state.save_curves()

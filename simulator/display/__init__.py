@@ -25,7 +25,7 @@ PALETTE = (
     ("#475569", "#94a3b8"),
 )
 GOLDEN_TURN = 0.381966
-COST_COLOURS = {"spread": "#5470e6", "fees": "#f59e0b", "impact": "#c084fc"}
+COST_COLOURS = {"spread": "#4f5fd9", "fees": "#7fa2f5", "impact": "#bcc8e0"}
 HOUR_NS = 3_600 * 10**9
 EPOCH = datetime(1970, 1, 1)
 LIMITS = {"max_loss": "lost", "max_costs": "paid costs of"}
@@ -61,9 +61,9 @@ def time_labels(times_ns: Sequence[int], daily: bool) -> list[str]:
 def describe_halt(reason: str, limit: float | None = None) -> str:
     """Put a halt's code into words that can follow "halted: "."""
     if reason not in LIMITS:
-        return "by `tickdesk halt`" if reason == "operator" else reason.replace("_", " ")
+        return "`tickdesk halt` was run" if reason == "operator" else reason.replace("_", " ")
     amount = "its limit" if limit is None else money(limit)
-    return f"{LIMITS[reason]} more than {amount} (risk.{reason})"
+    return f"it {LIMITS[reason]} more than {amount} (risk.{reason})"
 
 
 def shared_text(name: str) -> str:

@@ -1,101 +1,155 @@
 // Plotly reads some markup in its labels. It is given only agents' names, which can hold none.
 
-const PALETTE = [
-  "#4cc9f0", "#ffc857", "#b794ff", "#3ddc97", "#ff8a5c", "#f472b6",
-  "#a3e635", "#7c9cff", "#e0b48c", "#5eead4", "#f87171", "#cbd5e1",
-];
+import { byId, size } from "./text.js";
+
 const SMOOTHED_POINTS = 12;
-const colours = new Map();
+// A hover that lists more agents than this would be taller than the chart.
+const LISTED_IN_HOVER = 8;
+// Past this many agents, colours alone are hard to tell apart.
+const SOLID_LINES = 12;
 const page = getComputedStyle(document.body);
 const theme = (name) => page.getPropertyValue(`--${name}`).trim();
 
-export function colourOf(agent) {
-  if (!colours.has(agent)) colours.set(agent, PALETTE[colours.size % PALETTE.length]);
-  return colours.get(agent);
-}
-
 function draw(id, traces, { x = {}, y = {}, empty = "", ...more } = {}) {
+  const chart = byId(id);
+  // A panel with nothing to show, and nothing to say of that, makes room for the others.
+  chart.closest("section").hidden = !traces.length && !empty;
+  if (!chart.clientWidth) return;
   const axis = {
     gridcolor: theme("line"), zerolinecolor: "#3a465f", fixedrange: true, automargin: true,
     visible: traces.length > 0, separatethousands: true, exponentformat: "SI", minexponent: 5,
   };
   const note = { text: empty, showarrow: false, xref: "paper", yref: "paper", x: 0.5, y: 0.5 };
-  const layout = {
+  Plotly.react(chart, traces, {
+    width: chart.clientWidth,
+    height: chart.clientHeight,
     paper_bgcolor: theme("card"),
     plot_bgcolor: theme("card"),
     font: { color: theme("faint"), family: page.fontFamily, size: 11 },
-    margin: { l: 44, r: 8, t: 8, b: 24 },
+    margin: { l: 44, r: 12, t: 8, b: 24 },
     showlegend: false,
-    hovermode: "x unified",
-    hoverlabel: { bgcolor: theme("page"), bordercolor: theme("line"), namelength: -1 },
+    dragmode: shared.dragmode,
+    hovermode: traces.length > LISTED_IN_HOVER ? "closest" : "x unified",
+    hoverlabel: {
+      bgcolor: theme("page"), bordercolor: theme("line"), font: { color: theme("text") }, namelength: -1,
+    },
     xaxis: { ...axis, showgrid: false, zeroline: false, ...x },
     yaxis: { ...axis, ticklabelstandoff: 6, ...y },
     annotations: traces.length ? [] : [note],
     ...more,
+  }, { displayModeBar: false, doubleClick: false, showTips: false, showAxisDragHandles: false });
+}
+
+// A chart over ticks. series has `ticks`, and `times` unless the market's are made up.
+function drawOverTime(id, traces, { ticks, times }, view, options) {
+  const chart = byId(id);
+  const range = [...(view.span ?? [ticks[0], ticks.at(-1)])];
+  range[1] += options.ahead ?? 0;
+  const dated = times && {
+    ...shared.datedAxis(ticks, times, range, chart.clientWidth),
+    labelalias: Object.fromEntries(ticks.map((tick, i) => [tick, times[i]])),
   };
-  Plotly.react(id, traces, layout, { displayModeBar: false, responsive: true });
-}
-
-function lines(ticks, curves = [], width = 1.7) {
-  return curves.map(([agent, values]) => ({
-    name: agent, x: ticks, y: values, mode: "lines", line: { color: colourOf(agent), width },
-  }));
-}
-
-export function drawEquity({ ticks, curves }) {
-  const traces = ticks.length > 1 ? lines(ticks, curves.pnl, 2) : [];
-  const legend = { orientation: "h", x: 0, y: 1, yanchor: "bottom", font: { color: theme("text") } };
-  draw("equity", traces, {
-    y: { hoverformat: ",.2f" }, empty: "Waiting for the first ticks", legend,
-    showlegend: traces.length <= PALETTE.length, uirevision: "keep what is hidden",
+  const x = { range, fixedrange: false, hoverformat: times ? "d" : ",d", ...dated };
+  draw(id, traces, { ...options, x });
+  if (!chart.on) return;
+  chart.removeAllListeners("plotly_relayout");
+  chart.on("plotly_relayout", ({ "xaxis.range[0]": low, "xaxis.range[1]": high }) => {
+    if (low !== undefined) view.zoom(low, high);
   });
 }
 
-export function drawPrices(prices, fills) {
-  const mid = {
-    name: "mid", x: prices.map(([tick]) => tick), y: prices.map(([, price]) => price),
-    mode: "lines", line: { color: "#c3cde0", width: 1.3 },
-  };
+function lines(ticks, curves = [], { colours, hidden }, width = 1.7) {
+  const order = [...colours.keys()];
+  return curves.filter(([agent]) => colours.has(agent)).map(([agent, values]) => ({
+    name: agent, x: ticks, y: values, mode: "lines", visible: !hidden.includes(agent),
+    line: { color: colours.get(agent), width, dash: order.indexOf(agent) < SOLID_LINES ? "solid" : "dot" },
+  }));
+}
+
+export function drawEquity({ history, halts }, view) {
+  const { ticks, curves } = history;
+  const traces = ticks.length > 1 ? lines(ticks, curves.pnl, view, 2) : [];
+  const marks = traces.flatMap(({ name, y, visible, line }) => halts
+    .filter(({ account, tick }) => account === name && tick >= ticks[0] && tick <= ticks.at(-1))
+    .map(({ tick, text }) => ({
+      name: "halt", x: [tick], y: [y[ticks.findIndex((t) => t >= tick)]], visible, cliponaxis: false,
+      mode: "markers", marker: { symbol: "x", size: 11, color: line.color }, hovertemplate: `${text}<extra></extra>`,
+    })));
+  drawOverTime("equity", [...traces, ...marks], history, view, {
+    y: { hoverformat: ",.2f" }, empty: "Waiting for the first ticks",
+  });
+}
+
+function fillMarks(fills, colours) {
   const largest = Math.max(...fills.map(([, , quantity]) => Math.abs(quantity)));
-  // An agent that adjusts a little on every tick would bury the price, so size follows quantity.
-  const shares = fills.map(([, , quantity]) => Math.sqrt(Math.abs(quantity) / largest));
-  const marks = {
+  return {
+    name: "fills",
     x: fills.map(([tick]) => tick),
     y: fills.map(([, , , price]) => price),
-    text: fills.map(([, agent, quantity]) =>
-      `${agent} ${quantity > 0 ? "bought" : "sold"} ${+Math.abs(quantity).toPrecision(4)}`),
-    hovertemplate: "%{text} at %{y}<extra></extra>",
+    text: fills.map(([, agent, quantity, price, reason, when]) =>
+      `${when}<br>${agent} ${quantity > 0 ? "bought" : "sold"} ${size(Math.abs(quantity))} at ` +
+      `${+price.toPrecision(7)}<br>${reason}`),
+    hovertemplate: "%{text}<extra></extra>",
     mode: "markers",
     marker: {
-      color: fills.map(([, agent]) => colourOf(agent)),
+      color: fills.map(([, agent]) => colours.get(agent)),
       symbol: fills.map(([, , quantity]) => (quantity > 0 ? "triangle-up" : "triangle-down")),
-      size: shares.map((share) => 1.5 + 10.5 * share),
+      size: fills.map(([, , quantity]) => 7 + 6 * Math.sqrt(Math.abs(quantity) / largest)),
       opacity: 0.9,
       line: { width: 0 },
     },
   };
-  draw("prices", prices.length ? [mid, marks] : [], {
-    x: { range: [mid.x[0] - 1, mid.x.at(-1) + 1] }, hovermode: "closest", empty: "No tick yet",
-  });
 }
 
-export function drawCosts(accounts) {
-  const traces = ["spread", "fees", "impact"].map((cost) => ({
-    type: "bar", orientation: "h", name: cost, marker: { color: theme(cost), line: { width: 0 } },
+export function drawPrices({ prices, price_times: times, fills, resting }, view, empty) {
+  const ticks = prices.map(([tick]) => tick);
+  const mid = {
+    name: "mid", x: ticks, y: prices.map(([, price]) => price), mode: "lines",
+    line: { color: "#c3cde0", width: 1.3 }, hovertemplate: "%{x}<br>mid %{y:,.7~r}<extra></extra>",
+  };
+  // Resting orders reach from the last price into the future.
+  const ahead = (ticks.at(-1) - ticks[0]) / (resting.length ? 20 : 100);
+  const orders = resting.map(({ agent, side, price, size: left }) => ({
+    name: "resting", x: [ticks.at(-1), ticks.at(-1) + ahead], y: [price, price], mode: "lines",
+    line: { color: view.colours.get(agent), width: 2.5 },
+    hovertemplate: `${agent}'s resting ${side}: ${size(left)} at %{y:,.7~r}<extra></extra>`,
+  }));
+  const traces = prices.length > 1 ? [fillMarks(fills, view.colours), mid, ...orders] : [];
+  drawOverTime("prices", traces, { ticks, times }, view, { hovermode: "closest", ahead, empty });
+}
+
+export function drawCosts({ accounts, cost_colours: colours }) {
+  const traces = Object.entries(colours).map(([cost, color]) => ({
+    type: "bar", orientation: "h", name: cost, marker: { color, line: { width: 0 } },
     y: accounts.map((account) => account.name), x: accounts.map((account) => account[cost]),
   }));
+  byId("costs").style.minHeight = `${40 + 16 * accounts.length}px`;
   draw("costs", accounts.some((account) => account.fills) ? traces : [], {
     barmode: "relative", bargap: 0.42, hovermode: "y unified", empty: "No fill yet",
-    x: { showgrid: true, hoverformat: ",.2f", rangemode: "tozero" },
+    x: { showgrid: true, zeroline: true, hoverformat: ",.2f", rangemode: "tozero", tickangle: 0, nticks: 5 },
     y: { type: "category", autorange: "reversed", dtick: 1, showgrid: false },
   });
 }
 
-export function drawBudgets({ ticks, curves }, accounts) {
-  const spenders = accounts.filter((account) => account.budget_left < account.exploration_budget);
-  const spent = curves.budget_left?.filter(([agent]) => spenders.some((a) => a.name === agent));
-  draw("budgets", lines(ticks, spent), {
-    y: { rangemode: "tozero", hoverformat: ",.2f" }, empty: "No agent has paid to explore",
+export function drawBudgets({ history, accounts }, view) {
+  const spenders = accounts.filter((account) => account.exploration_spent).map(({ name }) => name);
+  const spent = history.curves.budget_left?.filter(([agent]) => spenders.includes(agent));
+  drawOverTime("budgets", lines(history.ticks, spent, view), history, view, {
+    y: { rangemode: "tozero", hoverformat: ",.2f" },
+  });
+}
+
+export function drawLeverage({ history }, view) {
+  drawOverTime("leverage", lines(history.ticks, history.curves.leverage, view), history, view, {
+    y: { rangemode: "tozero", hoverformat: ".2f", ticksuffix: "×" },
+  });
+}
+
+export function drawMarkouts({ markouts: { ticks, curves } }, view) {
+  const traces = lines(ticks, curves, view).map((line) => ({ ...line, mode: "lines+markers" }));
+  draw("markouts", traces, {
+    x: { tickvals: ticks, title: { text: "ticks after the fill", standoff: 4, font: { size: 11 } } },
+    y: { rangemode: "tozero", hoverformat: "+.2f", ticksuffix: " bp" },
   });
 }
 
@@ -106,11 +160,11 @@ function smoothed(values) {
   });
 }
 
-export function drawLearning({ ticks, curves }, figure) {
-  const traces = lines(ticks, curves[figure]?.map(([agent, values]) => [agent, smoothed(values)]));
-  draw("learning", traces, {
+export function drawLearning({ learning }, figure, view) {
+  const curves = learning.curves[figure]?.map(([agent, values]) => [agent, smoothed(values)]);
+  const traces = lines(learning.ticks, curves, view);
+  drawOverTime("learning", traces, learning, view, {
     y: { hoverformat: ".3g", ...scaleFor(traces.flatMap((trace) => trace.y)) },
-    empty: "No agent reports on its learning",
   });
 }
 

@@ -1,165 +1,176 @@
 import * as charts from "./charts.js";
+import { follow, heard } from "./desk.js";
+import * as tables from "./tables.js";
+import { byId, dot, element, fill, money, signed, sum, toneOf, whole, write } from "./text.js";
 
-const POLL_MS = 600;
-const PATIENCE_MS = 5000;
 const FIGURES = {
   loss: "loss", td_error: "TD error", policy_loss: "policy", entropy: "entropy",
   epsilon: "ε", value: "value", kl: "KL",
 };
-const NO_HISTORY = { ticks: [], curves: {} };
-const TONES = {
-  silent: "bad", stopped: "faint", finished: "faint", starting: "warn", rehearsing: "warn",
-};
+const FEWEST_TICKS = 10;
+const NO_PRICES = { prices: [], fills: [], resting: [], markouts: { ticks: [], curves: [] } };
+// span is the ticks zoomed into. Without one, prices show their latest ticks, and curves all.
+const FIRST_CHOICES = { instrument: 0, agent: "", span: null, figure: null, hidden: [], order: {} };
 
-const chosen = { instrument: 0, figure: null };
-let latest;
-const byId = (id) => document.getElementById(id);
-const formatter = (digits, more) => new Intl.NumberFormat("en-US", {
-  minimumFractionDigits: digits, maximumFractionDigits: digits, ...more,
-}).format;
-const ROUNDING = 1e-10;
-const whole = formatter(0);
-// In a currency as large as bitcoin, two decimals would show nothing.
-const moneyFormatter = (more) => {
-  const [usual, tiny] = [formatter(2, more), formatter(2, { maximumSignificantDigits: 2, ...more })];
-  return (amount) => (Math.abs(amount) > ROUNDING && Math.abs(amount) < 0.01 ? tiny : usual)(amount);
-};
-const money = moneyFormatter();
-const signed = moneyFormatter({ signDisplay: "exceptZero" });
-const toneOf = (pnl) => (pnl > ROUNDING ? "good" : pnl < -ROUNDING ? "bad" : "");
-const sum = (values) => values.reduce((total, value) => total + value, 0);
+let chosen = FIRST_CHOICES;
+let run, drawn;
 
-// Strings are appended as text, so nothing that the desk sends is ever read as markup.
-function element(tag, className, ...children) {
-  const node = Object.assign(document.createElement(tag), { className });
-  node.append(...children);
-  return node;
+const query = () => ({
+  instrument: chosen.instrument, agent: chosen.agent || null, start: chosen.span?.[0], stop: chosen.span?.[1],
+});
+
+const widths = () => [...document.querySelectorAll(".chart")].map((chart) => chart.clientWidth);
+
+function choose(choices) {
+  chosen = { ...chosen, ...choices };
+  follow(query, render);
+  render();
 }
 
-function show(id, text, className = "") {
-  if (byId(id).textContent !== text) byId(id).textContent = text;
-  byId(id).className = className;
+function zoom(low, high) {
+  const { first_tick: first, tick: last } = heard.state.desk;
+  const length = Math.min(Math.max(Math.round(high - low), FEWEST_TICKS), last - first);
+  const start = Math.min(Math.max(Math.round((low + high - length) / 2), first), last - length);
+  choose({ span: [start, start + length] });
 }
 
-function showStatus(word, tone, notice = "") {
-  show("status", word, tone);
-  show("notice", notice, tone);
+function showStatus() {
+  const { state, at, reachable } = heard;
+  let { word, tone, notice } = state?.status ?? {};
+  const command = `\`tickdesk show ${state?.desk?.folder ?? "RUN"}\``;
+  if (!reachable && state?.status.ended) {
+    notice = `${notice} The page has lost its server: ${command} opens the whole run again.`;
+  } else if (!reachable) {
+    [word, tone, notice] = ["No connection", "bad", "Cannot reach the desk, and trying again."];
+    if (at) notice += ` These figures are from ${at.toLocaleTimeString()}, and may be out of date.`;
+    notice += ` If the desk has ended, ${command} opens its run.`;
+  }
+  write(byId("status"), word, tone);
+  write(byId("notice"), notice, tone);
   byId("notice").hidden = !notice;
+  document.body.classList.toggle("stale", !reachable && !state?.status.ended);
+  document.title = `${word} · tickdesk`;
 }
 
-function showStopped() {
-  showStatus("Stopped", "bad", "The desk has stopped. These are the last figures heard from it.");
-  show("rate", "0");
-}
-
-function showProgress({ services, desk }) {
-  const execution = services.find((service) => service.name === "execution");
-  show("rate", whole(execution?.rate ?? 0));
-  if (["stopped", "finished"].includes(execution?.state)) showStopped();
-  else if (execution?.state === "silent") {
-    showStatus("No signal", "bad", "Execution has gone silent. These are the last figures heard from it.");
-  } else if (execution?.rate > 0) showStatus("Live", "good");
-  else if (services.some((service) => service.state === "rehearsing")) showStatus("Rehearsing", "warn");
-  else showStatus(desk?.tick ? "Waiting for a tick" : "Starting", "warn");
-}
-
-function showHeader({ desk, accounts }) {
+function showHeader({ desk, accounts, services }) {
   const pnl = sum(accounts.map((account) => account.pnl));
-  const name = desk.market.split("/").filter(Boolean).pop();
-  show("market", `${name} × ${whole(desk.instrument_count)}`);
-  show("time", new Date(desk.time_ms).toISOString().slice(0, 19).replace("T", " "));
-  show("tick", whole(desk.tick));
-  show("costs-paid", money(sum(accounts.map((a) => a.spread + a.fees + a.impact))));
-  show("total", signed(pnl), toneOf(pnl));
-  show("capital", `change from ${whole(desk.capital)}, after costs, by tick`);
+  const rate = services.find((service) => service.name === "execution")?.rate;
+  const progress = desk.progress === null ? "" : ` · ${Math.floor(100 * desk.progress)}%`;
+  write(byId("market"), desk.instrument_count > 1 ? `${desk.name} × ${whole(desk.instrument_count)}` : desk.name);
+  write(byId("time"), desk.time ?? "–");
+  write(byId("time-title"), desk.daily ? "Market date" : "Market time, UTC");
+  write(byId("tick"), whole(desk.tick) + progress);
+  write(byId("rate"), heard.reachable && rate !== undefined ? whole(rate) : "–");
+  write(byId("costs-paid"), money(sum(accounts.map((a) => a.spread + a.fees + a.impact))));
+  write(byId("total"), signed(pnl), toneOf(pnl));
+  const since = desk.first_tick ? `, since tick ${whole(desk.first_tick)}` : "";
+  write(byId("capital"), `change from ${whole(desk.capital)}, after costs${since}`);
+  Object.assign(byId("progress"), { hidden: desk.progress === null, value: desk.progress ?? 0 });
 }
 
-function tinted(node, agent) {
-  node.style.color = charts.colourOf(agent);
-  return node;
+function showServices({ services, status }) {
+  const order = (a, b) => a.agent - b.agent || a.name.localeCompare(b.name);
+  const chips = (heard.reachable && !status.ended ? services : []).toSorted(order).map((service) => [
+    service.name, service.tone, service.rate >= 1 ? `${whole(service.rate)}/s` : service.state, service.troubles,
+  ]);
+  fill(byId("services"), chips, ([name, tone, activity, troubles]) => element(
+    "span", "", element("i", tone), name, element("small", "", activity),
+    ...troubles.map((trouble) => element("small", "warn", trouble))));
 }
 
-function budgetCell({ name, budget_left: left, exploration_budget: budget }) {
-  if (budget === null) return element("td", "faint", "no limit");
-  const level = tinted(element("b", ""), name);
-  level.style.width = `${budget ? (100 * left) / budget : 0}%`;
-  return element("td", "", element("span", "meter", level), element("span", "", money(left)));
+function showButtons(id, options, make, pressed, click) {
+  fill(byId(id), options, (option) => element("button", "", ...make(option)));
+  options.forEach((option, i) => Object.assign(byId(id).children[i] ?? {}, {
+    ariaPressed: pressed(option), onclick: () => click(option),
+  }));
 }
 
-function accountRow(account, services) {
-  const { name, halt_reason: halt, latency } = account;
-  const state = services.find((service) => service.name === name)?.state ?? "–";
-  const reasons = Object.entries(account.refused);
-  const refused = sum(reasons.map(([, count]) => count));
-  const refusals = element("td", refused ? "warn" : "faint", whole(refused));
-  refusals.title = reasons.map(([reason, count]) => `${reason}: ${count}`).join("\n");
-  return element(
-    "tr", "",
-    element("td", "", tinted(element("i", ""), name), name),
-    halt ? element("td", "bad", `halted: ${halt}`) : element("td", TONES[state] ?? "faint", state),
-    element("td", toneOf(account.pnl), signed(account.pnl)),
-    element("td", "", signed(account.gross_pnl)),
-    ...["spread", "fees", "impact", "drawdown"].map((key) => element("td", "", money(account[key]))),
-    ...["exposure", "fills"].map((key) => element("td", "", whole(account[key]))),
-    refusals,
-    element("td", "", latency === null ? "–" : `${(latency * 1000).toFixed(1)} ms`),
-    budgetCell(account),
-  );
+function showMenu(id, options) {
+  fill(byId(id), options, ([value, label, disabled = false]) => Object.assign(new Option(label, value), { disabled }));
+  if (byId(id).value !== String(chosen[id])) byId(id).value = chosen[id];
+  byId(id).hidden = options.length < 2;
 }
 
-function serviceChip(service) {
-  const troubles = ["gaps", "reconnects", "errors"]
-    .filter((key) => service[key])
-    .map((key) => element("small", "warn", `${key} ${whole(service[key])}`));
-  const activity = service.rate >= 1 ? `${whole(service.rate)}/s` : service.state;
-  const light = element("i", TONES[service.state] ?? "good");
-  return element("span", "", light, service.name, element("small", "", activity), ...troubles);
+function showChoices({ desk, accounts, cost_colours: costs }, figures, figure) {
+  const { hidden } = chosen;
+  const toggled = (name) => (hidden.includes(name) ? hidden.filter((n) => n !== name) : [...hidden, name]);
+  showButtons("legend", accounts.map(({ name, colour }) => [name, colour]), ([name, colour]) => [dot(colour), name],
+    ([name]) => !hidden.includes(name), ([name]) => choose({ hidden: toggled(name) }));
+  showButtons("figures", figures, (key) => [FIGURES[key]], (key) => key === figure, (key) => choose({ figure: key }));
+  showMenu("instrument", desk.instruments.map((name, i) => [i, name, !heard.reachable && !heard.instruments.has(i)]));
+  showMenu("agent", [["", "All agents"], ...accounts.map(({ name }) => [name, name])]);
+  fill(byId("cost-key"), Object.entries(costs), ([cost, colour]) => element("span", "", dot(colour), cost));
+  byId("latest").ariaPressed = !chosen.span;
+  byId("all").ariaPressed = String(chosen.span) === String([desk.first_tick, desk.tick]);
 }
 
-// Buttons are replaced only when they change, so that a click or the focus is never lost.
-function showTabs(id, key, options, current) {
-  const nav = byId(id);
-  if (nav.dataset.options !== JSON.stringify(options)) {
-    nav.dataset.options = JSON.stringify(options);
-    nav.replaceChildren(...options.map(([value, label]) =>
-      Object.assign(element("button", "", label), { onclick: () => (chosen[key] = value) })));
-  }
-  options.forEach(([value], i) => nav.children[i].setAttribute("aria-pressed", value === current));
+function showRun(state) {
+  const figures = Object.keys(FIGURES).filter((key) => state.learning.curves[key]);
+  const figure = figures.includes(chosen.figure) ? chosen.figure : figures[0];
+  showHeader(state);
+  showChoices(state, figures, figure);
+  tables.showAccounts(state, chosen.order, choose);
+
+  const { history, halts, learning } = state;
+  const { prices, price_times, fills, resting, markouts, left_out } = heard.instruments.get(chosen.instrument) ?? NO_PRICES;
+  const wanted = (name) => (chosen.agent ? name === chosen.agent : !chosen.hidden.includes(name));
+  const instrument = {
+    prices, price_times, markouts,
+    fills: fills.filter(([, name]) => wanted(name)), resting: resting.filter(({ agent }) => wanted(agent)),
+  };
+  const colours = new Map(state.accounts.map(({ name, colour }) => [name, colour]));
+  write(byId("left-out"), left_out ?? "", "warn");
+  for (const title of document.querySelectorAll(".of")) write(title, state.desk.instruments[chosen.instrument] ?? "", "of");
+  tables.showFills(instrument.fills, colours);
+  tables.showResting(instrument.resting, colours);
+
+  // Charts are dear, and a new drawing ends a hover or a drag.
+  const picture = JSON.stringify([history, halts, learning, instrument, chosen, state.desk.tick, widths()]);
+  if (document.hidden || picture === drawn || document.querySelector(".dragcover")) return;
+  drawn = picture;
+  const view = { colours, hidden: chosen.hidden, span: chosen.span, zoom };
+  charts.drawBudgets(state, view);
+  charts.drawLearning(state, figure, view);
+  charts.drawLeverage(state, view);
+  charts.drawMarkouts(instrument, view);
+  charts.drawCosts(state);
+  charts.drawEquity(state, view);
+  charts.drawPrices(instrument, view, state.desk.no_prices ?? (state.desk.tick ? "No price in these ticks" : "No tick yet"));
 }
 
-function render(state) {
-  const { services, desk, accounts = [], history = NO_HISTORY, prices = [], fills = [] } = state;
-  showProgress(state);
-  if (desk) showHeader(state);
-  byId("accounts").replaceChildren(...accounts.map((account) => accountRow(account, services)));
-  services.sort((a, b) => a.agent - b.agent || a.name.localeCompare(b.name));
-  byId("services").replaceChildren(...services.map(serviceChip));
-
-  const figures = Object.entries(FIGURES).filter(([key]) => history.curves[key]);
-  const figure = chosen.figure ?? figures[0]?.[0];
-  showTabs("figures", "figure", figures, figure);
-  showTabs("instruments", "instrument", [...(desk?.instruments ?? []).entries()], chosen.instrument);
-  show("sampled", prices.at(-1)?.[0] - prices[0]?.[0] >= prices.length ? "sampled" : "");
-  charts.drawEquity(history);
-  charts.drawPrices(prices, fills);
-  charts.drawCosts(accounts);
-  charts.drawBudgets(history, accounts);
-  charts.drawLearning(history, figure);
+function render() {
+  const { state } = heard;
+  showStatus();
+  if (state) showServices(state);
+  if (!state?.desk) return;
+  const earlier = run;
+  run = state.desk.run;
+  // What was chosen in an earlier run may not exist in this one.
+  if (earlier !== undefined && earlier !== run) return choose(FIRST_CHOICES);
+  byId("run").hidden = false;
+  showRun(state);
 }
 
-async function poll() {
-  let state;
-  try {
-    const signal = AbortSignal.timeout(PATIENCE_MS);
-    state = await (await fetch(`state?instrument=${chosen.instrument}`, { signal })).json();
-  } catch {
-    if (latest) render({ ...latest, services: [] });
-    latest = null;
-    showStopped();
-  }
-  // A hidden tab gets no frames, and so asks for nothing.
-  setTimeout(() => requestAnimationFrame(poll), state ? POLL_MS : 3 * POLL_MS);
-  if (state) render((latest = state));
+function move(scale, shift) {
+  const ticks = heard.instruments.get(chosen.instrument)?.prices.map(([tick]) => tick) ?? [];
+  const [low, high] = chosen.span ?? [ticks[0] ?? heard.state.desk.first_tick, heard.state.desk.tick];
+  const [middle, half] = [(low + high) / 2 + shift * (high - low), (scale * (high - low)) / 2];
+  zoom(middle - half, middle + half);
 }
 
-poll();
+const CLICKS = {
+  latest: () => choose({ span: null }),
+  all: () => zoom(0, heard.state.desk.tick),
+  earlier: () => move(1, -0.75),
+  later: () => move(1, 0.75),
+  closer: () => move(0.4, 0),
+  wider: () => move(2.5, 0),
+};
+for (const [id, click] of Object.entries(CLICKS)) byId(id).onclick = click;
+byId("instrument").onchange = ({ target }) => choose({ instrument: Number(target.value) });
+byId("agent").onchange = ({ target }) => choose({ agent: target.value });
+for (const event of ["visibilitychange", "selectionchange"]) document.addEventListener(event, () => heard.at && render());
+// A chart's width changes with the window, and when a panel beside it comes or goes.
+const resizes = new ResizeObserver(() => requestAnimationFrame(() => heard.at && render()));
+for (const chart of document.querySelectorAll(".chart")) resizes.observe(chart);
+follow(query, render);
