@@ -34,12 +34,18 @@ def account(figure: str, selector: str = "") -> str:
 
 
 def costs(selector: str = "") -> Queries:
-    names = {"spread": "spread_total", "fees": "fees_total", "impact": "impact"}
+    names = {"spread": "net_spread", "fees": "net_fees", "impact": "impact"}
     return {legend: account(name, selector) for legend, name in names.items()}
 
 
 def budget_share(selector: str = "") -> str:
     return f"{account('budget_left', selector)} / {account('budget', selector)}"
+
+
+def markout(selector: str = "") -> str:
+    """In basis points of the value that resting orders have traded, and 0 before any has."""
+    traded = f"clamp_min({account('maker_turnover_total', selector)}, 1e-12)"
+    return f"1e4 * {account('markout', selector)} / {traded}"
 
 
 def fill(panel: Any, title: str, unit: str, queries: Queries, *, instant: bool) -> Any:
@@ -103,6 +109,12 @@ DESK = [
     chart("Exposure", MONEY, {AGENT: account("exposure")}),
     chart("Fills a second", "short", {AGENT: rate("account_fills_total")}),
     *(chart(f"{cost.title()} paid", MONEY, {AGENT: query}) for cost, query in costs().items()),
+    chart("Equity", MONEY, {AGENT: account("equity")}),
+    chart("Leverage", "short", {AGENT: account("leverage")}),
+    chart("Carry", MONEY, {AGENT: account("carry")}),
+    chart("Resting orders", "short", {AGENT: account("resting_orders")}),
+    chart("Maker fills a second", "short", {AGENT: rate("account_maker_fills_total")}),
+    chart("Markout at the next mid, in bp", "short", {AGENT: markout()}),
 ]
 
 
@@ -140,6 +152,12 @@ ONE_AGENT = [
         "Orders refused a second", "short", {"{{reason}}": rate(f"orders_refused_total{CHOSEN}")}
     ),
     chart("Tick to order", "s", {"median": latency(0.5, CHOSEN), "99%": latency(0.99, CHOSEN)}),
+    chart("Equity", MONEY, {"equity": account("equity", CHOSEN)}),
+    chart("Leverage", "short", {"leverage": account("leverage", CHOSEN)}),
+    chart("Carry", MONEY, {"carry": account("carry", CHOSEN)}),
+    chart("Value of resting orders", MONEY, {"resting": account("resting_value", CHOSEN)}),
+    chart("Maker fills a second", "short", {"{{reason}}": rate(f"orders_filled_total{CHOSEN}")}),
+    chart("Markout at the next mid, in bp", "short", {"markout": markout(CHOSEN)}),
 ]
 
 LATE = rate('orders_refused_total{reason="late"}')
@@ -159,6 +177,17 @@ HEALTH = [
     chart("Answering", "bool_yes_no", {SERVICE: 'up{job="tickdesk"}'}).min(0).max(1),
     chart("Share of a core", "percentunit", {SERVICE: rate("process_cpu_seconds_total")}),
     chart("Memory", "bytes", {SERVICE: "tickdesk_process_resident_memory_bytes"}),
+    chart("Live feed: lag", "s", {"lag": "tickdesk_feed_lag_seconds"}),
+    chart("Live feed: events a second", "short", {"events": rate("feed_events_total")}),
+    chart(
+        "Live feed: faults",
+        "short",
+        {
+            "gaps": "tickdesk_feed_gaps_total",
+            "reconnects": "tickdesk_feed_reconnects_total",
+            "stale instruments": "tickdesk_feed_stale_instruments",
+        },
+    ),
 ]
 
 

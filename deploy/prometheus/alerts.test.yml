@@ -81,3 +81,31 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, agent: slow}
             exp_annotations: {summary: slow is late on 20% of ticks}
+
+  - name: a feed stumbles for a moment, and later for good
+    interval: 5s
+    input_series:
+      - {series: 'tickdesk_feed_stale_instruments{service="market"}', values: 1+0x5 0+0x17 2+0x20}
+      - {series: 'tickdesk_feed_lag_seconds{service="market"}', values: 9+0x5 0.1+0x17 4+0x20}
+      - {series: 'tickdesk_feed_gaps_total{service="market"}', values: 0 1+0x43}
+      - {series: 'tickdesk_feed_reconnects_total{service="market"}', values: 0 1+0x22 2+1x20}
+    alert_rule_test:
+      - {eval_time: 70s, alertname: FeedStale}
+      - {eval_time: 70s, alertname: FeedLagging}
+      - {eval_time: 70s, alertname: FeedUnsteady}
+      - eval_time: 200s
+        alertname: FeedStale
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: The feed has no fresh data for 2 of the instruments}
+      - eval_time: 200s
+        alertname: FeedLagging
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: The feed is 4s behind}
+      - eval_time: 200s
+        alertname: FeedUnsteady
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The feed has had over five gaps, or over five reconnects, in ten minutes

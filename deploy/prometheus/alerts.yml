@@ -42,3 +42,25 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.agent }} is late on {{ $value | humanizePercentage }} of ticks"
+
+      - alert: FeedStale
+        expr: max(tickdesk_feed_stale_instruments) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The feed has no fresh data for {{ $value }} of the instruments"
+
+      - alert: FeedLagging
+        expr: max(tickdesk_feed_lag_seconds) > 2
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The feed is {{ $value | humanizeDuration }} behind"
+
+      - alert: FeedUnsteady
+        expr: >-
+          sum(increase(tickdesk_feed_gaps_total[10m])) > 5
+          or sum(increase(tickdesk_feed_reconnects_total[10m])) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: The feed has had over five gaps, or over five reconnects, in ten minutes
