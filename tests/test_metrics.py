@@ -47,8 +47,14 @@ def test_every_metric_is_served_and_passes_promtool(program, execution):
     lint = [program("promtool"), "check", "metrics"]
     done = subprocess.run(lint, input=text, text=True, capture_output=True)
     assert done.returncode == 0, done.stderr
-    tables = (*definitions.SERVICE, *definitions.ACCOUNT, *definitions.LEARNER, *definitions.FEED)
-    for figure in (*tables, definitions.REFUSED, definitions.LATENCY):
+    tables = (
+        *definitions.SERVICE,
+        *definitions.ACCOUNT,
+        *definitions.LEARNER,
+        *definitions.FEED,
+        *definitions.TAKER,
+    )
+    for figure in (*tables, definitions.REFUSED, definitions.MADE, definitions.LATENCY):
         assert f"\n{figure.name}" in text
     assert all(line.startswith(("#", "tickdesk_")) for line in text.splitlines())
 
@@ -56,7 +62,7 @@ def test_every_metric_is_served_and_passes_promtool(program, execution):
 def test_scraped_figures_explain_every_dollar(execution):
     bench = execution(50)
     found = samples(bench.metrics)
-    names = ("pnl", "gross_pnl", "spread_total", "fees_total", "impact")
+    names = ("pnl", "gross_pnl", "net_spread", "net_fees", "impact")
     pnl, gross, *costs = (found[f"tickdesk_account_{name}", "a"] for name in names)
     assert min(costs) > 0
     assert pnl == pytest.approx(gross - sum(costs))

@@ -73,7 +73,7 @@ def crowd(tmp_path_factory):
 
 @pytest.fixture
 def live(tmp_path, monkeypatch):
-    """A bench, and a monitor that has heard it trade. It beats only when told, so is never silent."""
+    """A bench, and a monitor that has heard it trade. Heartbeats come only when sent."""
     monkeypatch.setattr(board, "SILENT_SECONDS", 1e9)
     with Bench(tmp_path / "run", dict(PAIR)) as bench, Monitor() as monitor:
         for _ in range(2):

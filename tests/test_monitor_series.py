@@ -91,7 +91,7 @@ def test_learning_curves_outlast_a_restart_and_not_a_new_run(tmp_path):
             hear(state, Heartbeat(pulse={"learner": {"loss": loss}}), "a")
             hear(state, bench.trade(5).heartbeat())
         state.save_curves()
-        state = watching(bench.trade(5))
+        state = hear(watching(bench), bench.trade(5).heartbeat())
         assert view(state)["learning"]["curves"] == {"loss": [["a", [None, 3.0, 2.0, None]]]}
     with Bench(tmp_path / "two", {"c": holding}) as bench:
         seen = view(hear(state, bench.trade(50).heartbeat()))
@@ -111,6 +111,7 @@ def test_without_its_journal_the_monitor_draws_what_heartbeats_give(tmp_path, st
             heartbeat = bench.trade(10).heartbeat()
             heartbeat.pulse["desk"]["folder"] = str(elsewhere)
             hear(state, heartbeat)
+            hear(state, Heartbeat(pulse={"learner": {"loss": 1.0}}), "a")
     seen = view(state)
     assert seen["history"]["ticks"] == [10, 20, 30]
     pnl = dict(seen["history"]["curves"]["pnl"])["a"]

@@ -4,12 +4,15 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from ...simulator.display import describe_halt
+
 
 class Part(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
 
 Count = Annotated[int, Field(ge=0, lt=2**63)]
+Nanoseconds = Annotated[int, Field(gt=-(2**63), lt=2**63)]
 
 
 class Counts(Part):
@@ -27,6 +30,8 @@ class AccountFigures(Part):
     pnl: float
     budget_left: float | None
     halt_reason: str | None
+    halt_time_ns: Nanoseconds | None
+    resting_orders: int
     refused: dict[str, int]
 
 
@@ -42,8 +47,8 @@ class RestingOrder(Part):
 class DeskFigures(Part):
     """folder is the run's. latencies holds each account's orders and their seconds in all."""
 
-    run: str = ""
-    folder: str | None = None
+    run: str
+    folder: str
     market: str
     instrument_count: int
     synthetic: bool
@@ -51,10 +56,13 @@ class DeskFigures(Part):
     capital: float
     limits: dict[str, float | None]
     tick: Count
-    time_ns: int = Field(gt=-(2**63), lt=2**63)
+    time_ns: Nanoseconds
     accounts: dict[str, AccountFigures]
     resting: list[RestingOrder] = []
     latencies: dict[str, tuple[int, float]] = {}
+
+    def describe_halt(self, reason: str) -> str:
+        return describe_halt(reason, self.limits.get(reason))
 
 
 class Figures(Part):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ...simulator.display import describe_halt, time_labels
+from ...simulator.display import time_labels
 from .curves import Point, by_curve, even_ticks, short
 from .figures import DeskFigures
 from .reader import Fill, Reader
@@ -17,7 +17,12 @@ MOST_HALTS = 200
 MARKOUT_TICKS = (0, 1, 2, 5, 10, 20)
 MARKOUT_FILLS = 500
 # Why a fill happened, by the journal's code.
-REASONS = {"taking": "took the market's price"}
+TAKING = {"taken": "took the market's price", "ended": "closed as the instrument ended"}
+REASONS = TAKING | {
+    "queue": "resting: its turn in the queue came",
+    "trade-through": "resting: a trade went through its price",
+    "crossed": "resting: the other side's quote reached it",
+}
 
 
 class Choice(NamedTuple):
@@ -67,16 +72,16 @@ class Series:
         for tick, kind, account, reason in self._reader.events():
             if kind == "open" and account:
                 standing[account] = None
-                kind, reason = ("halt" if desk_halted else kind), "operator"
-            elif account is None and kind in ("halt", "resume"):
+            elif account is None:
                 desk_halted = kind == "halt"
+            halting = desk_halted if kind == "open" else kind != "resume"
             for name in [account] if account else list(standing):
-                if kind == "halt" and not standing.get(name):
-                    cause = describe_halt(reason or "", self._desk.limits.get(reason or ""))
+                if halting and not standing.get(name):
+                    cause = self._desk.describe_halt(reason or "operator")
                     text = f"{name} was halted {self._when(tick)}: {cause}."
                     halts.append({"account": name, "tick": tick, "text": text, "lifted": ""})
                     standing[name] = halts[-1]
-                elif kind == "resume" and (halt := standing.get(name)):
+                elif not halting and (halt := standing.get(name)):
                     halt["lifted"], standing[name] = f" It was resumed {self._when(tick)}.", None
         return halts[-MOST_HALTS:]
 
@@ -97,6 +102,11 @@ class Series:
         left_out = (
             f"Fills before those {self._when(since)} are left out: zoom in, or choose an agent."
         )
+        left_out = left_out if since > start else ""
+        if sum(one.resting_orders for one in self._desk.accounts.values()) > len(
+            self._desk.resting
+        ):
+            left_out += f" Only {len(self._desk.resting):,} of the desk's resting orders are shown."
         ticks = even_ticks(start, stop)
         resting = self._desk.resting if stop == self._desk.tick else []
         return {
@@ -104,7 +114,7 @@ class Series:
             "prices": [(tick, reader.mid(tick, instrument)) for tick in ticks],
             "price_times": None if self._desk.synthetic else self._times(ticks),
             "fills": [self._describe(fill) for fill in fills],
-            "left_out": left_out if since > start else None,
+            "left_out": left_out.strip(),
             "resting": [order.model_dump() for order in resting if order.instrument == instrument],
             "markouts": self._markouts(instrument, fills),
         }
@@ -112,7 +122,11 @@ class Series:
     def _point(self, tick: int) -> Point:
         values: dict[str, dict[str, float]] = defaultdict(dict)
         budget = self._desk.limits.get("budget")
-        for name, standing in zip(self._accounts, self._reader.standings(tick), strict=False):
+        totals = self._reader.totals(tick)
+        if tick == 0 and self._desk.tick:
+            # Nothing is journaled of the accounts until their first orders are settled.
+            totals = [dict.fromkeys(first, 0.0) for first in self._reader.totals(1)]
+        for name, standing in zip(self._accounts, totals, strict=False):
             values["pnl"][name] = short(standing["pnl"])
             if budget is not None:
                 values["budget_left"][name] = short(budget - standing["spent"])
@@ -139,7 +153,7 @@ class Series:
     def _markouts(self, instrument: int, fills: Sequence[Fill]) -> dict[str, Any]:
         """Mark recent maker fills at later mids, in basis points of the value traded."""
         last = self._desk.tick - MARKOUT_TICKS[-1]
-        made = [fill for fill in fills if fill.reason != "taking" and fill.tick <= last]
+        made = [fill for fill in fills if fill.reason not in TAKING and fill.tick <= last]
         gains: dict[int, list[float]] = defaultdict(lambda: [0.0] * len(MARKOUT_TICKS))
         traded: dict[int, float] = defaultdict(float)
         for fill in made[-MARKOUT_FILLS:]:

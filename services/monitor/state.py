@@ -1,23 +1,25 @@
 """Puts together what the page is sent: the board's figures, and the journal's series."""
 
 import asyncio
+import sqlite3
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 from pathlib import Path, PurePath
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from ...simulator.display import COST_COLOURS, describe_halt, is_daily, time_labels
-from ...simulator.journal.folder import JOURNAL_FILE
+from ...simulator.display import COST_COLOURS, is_daily, time_labels
 from ...simulator.support.durable import replace_file
 from ...simulator.support.errors import InputError
 from ..metrics import LEARNER
 from .board import Board
 from .curves import Curves, Point
 from .figures import DeskFigures
-from .reader import Reader
+from .reader import Reader, connect_read_only
 from .series import Choice, Series, account_figures, curves_of
 
 # The journal holds no learner's figures, so the monitor keeps their curves beside it.
@@ -34,8 +36,12 @@ NO_JOURNAL = "Prices and fills are in the run's journal,<br>which this monitor c
 
 
 class State:
-    def __init__(self, board: Board) -> None:
-        self.board = board
+    """`connect` opens the journal in a run's folder."""
+
+    def __init__(
+        self, board: Board, connect: Callable[[Path], sqlite3.Connection] = connect_read_only
+    ) -> None:
+        self.board, self._connect = board, connect
         self._reader: Reader | None = None
         self._run: str | None = None
         self._turn = asyncio.Lock()
@@ -45,22 +51,25 @@ class State:
         desk = self.board.desk
         if desk is None or desk.run == self._run:
             return
-        self._run, self._reader = desk.run, None
-        if desk.folder:
-            self._reader = Reader(Path(desk.folder, JOURNAL_FILE).absolute(), desk.run)
-            with suppress(OSError, ValueError, KeyError):
-                saved = SAVED_CURVES.validate_json(Path(desk.folder, CURVES_FILE).read_bytes())
-                self.board.curves = Curves(p for p in saved[desk.run] if p.tick <= desk.tick)
+        self._run, self._reader = desk.run, self._reader_of(desk)
+        with suppress(OSError, ValueError, KeyError):
+            saved = SAVED_CURVES.validate_json(Path(desk.folder, CURVES_FILE).read_bytes())
+            earlier = [point for point in saved[desk.run] if point.tick <= desk.tick]
+            self.board.curves = Curves(earlier)
 
     def save_curves(self) -> None:
         """A folder that is read-only, or on another machine, goes without."""
-        if self._reader and self._run and self.board.curves.points[1:]:
+        desk, points = self.board.desk, self.board.curves.points
+        if desk and any(figure.key in point.values for point in points for figure in LEARNER):
             with (
-                suppress(LookupError, OSError, InputError),
-                Reader(self._reader.path, self._run).opened(),
-                replace_file(self._reader.path.with_name(CURVES_FILE)) as file,
+                suppress(LookupError, InputError),
+                self._reader_of(desk).opened(),
+                replace_file(Path(desk.folder, CURVES_FILE)) as file,
             ):
-                file.write(SAVED_CURVES.dump_json({self._run: self.board.curves.points}))
+                file.write(SAVED_CURVES.dump_json({desk.run: points}))
+
+    def _reader_of(self, desk: DeskFigures) -> Reader:
+        return Reader(partial(self._connect, Path(desk.folder)), desk.run)
 
     async def instrument(self, choice: Choice) -> dict[str, Any]:
         return await self._read(choice, whole=False) or NO_INSTRUMENT
@@ -79,7 +88,7 @@ class State:
         view["desk"] |= {"name": PurePath(desk.market).name, "time": now, "progress": progress}
         view["desk"] |= {"stored": board.stored, "time_ms": desk.time_ns // 10**6}
         for account in view["accounts"]:
-            account["notes"][:0] = _halt_notes(account, series["halts"], desk)
+            account["notes"][:0] = _halt_notes(account, series["halts"], desk, about["daily"])
         learning = curves_of(points, [figure.key for figure in LEARNER], desk, about["daily"])
         return view | series | {"learning": learning, "cost_colours": COST_COLOURS}
 
@@ -121,12 +130,13 @@ def _from_heartbeats(desk: DeskFigures, points: list[Point]) -> dict[str, Any]:
 
 
 def _halt_notes(
-    account: dict[str, Any], halts: list[dict[str, Any]], desk: DeskFigures
+    account: dict[str, Any], halts: list[dict[str, Any]], desk: DeskFigures, daily: bool
 ) -> list[str]:
     own = [halt for halt in halts if halt["account"] == account["name"]]
     notes = [halt["text"] + halt["lifted"] for halt in own]
     if (reason := account["halt_reason"]) and all(halt["lifted"] for halt in own):
-        notes.append(
-            f"{account['name']} is halted: {describe_halt(reason, desk.limits.get(reason))}."
-        )
+        # The journal is out of reach, or of format 1, which did not list a limit's halts.
+        time_ns = account["halt_time_ns"]
+        when = f" on {time_labels([time_ns], daily)[0]}" if time_ns else ""
+        notes.append(f"{account['name']} was halted{when}: {desk.describe_halt(reason)}.")
     return notes

@@ -24,7 +24,8 @@ def stored_state(run: Path) -> State:
         progress=tick / length if length else None,
         pulse={"desk": desk},
     )
-    state = State(Board(stored=True))
+    # Journal shows a run of an earlier format as one of today's.
+    state = State(Board(stored=True), lambda folder: Journal(folder).database)
     state.board.hear("execution", heartbeat, 0.0)
     state.follow_run()
     return state
