@@ -29,6 +29,13 @@ def holding(obs, rng):
     return Order(obs.position if obs.position.any() else np.ones(len(obs.position)))
 
 
+def quoting(obs, rng):
+    """Joins the best bid and the best ask with a fifth of the largest position."""
+    ladders = np.full((len(obs.position), 2, 1, 2), 0.2)
+    ladders[:, 0, 0, 0], ladders[:, 1, 0, 0] = obs.bid, obs.ask
+    return Order(ladders=ladders)
+
+
 def raising(obs, rng):
     return None
 

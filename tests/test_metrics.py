@@ -5,7 +5,8 @@ from urllib.request import urlopen
 
 import numpy as np
 import pytest
-from monitor_bench import Bench
+from desk_harness import query
+from monitor_bench import Bench, at_random, quoting
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 from toys import exploring
@@ -74,6 +75,24 @@ def test_scraped_figures_explain_every_dollar(execution):
     assert found["tickdesk_order_latency_seconds_bucket", "a", "0.002"] == 0
     assert found["tickdesk_order_latency_seconds_bucket", "a", "0.005"] == 50
     assert found["tickdesk_ticks_total",] == 50
+
+
+def test_a_makers_fills_are_counted_by_reason_and_no_counter_falls(tmp_path):
+    with Bench(tmp_path, {"m": quoting, "t": at_random}, {"costs.maker_fee_bps": -1}) as bench:
+        earlier = samples(bench.metrics)
+        for _ in range(4):
+            bench.heartbeat()
+            bench.trade(25).heartbeat()
+            found = samples(bench.metrics)
+            counters = [key for key in earlier.keys() & found.keys() if key[0].endswith("_total")]
+            assert [key for key in counters if found[key] < earlier[key]] == []
+            earlier = found
+    made = query(tmp_path, "SELECT reason, count(*) FROM fills WHERE account = 0 GROUP BY reason")
+    assert len(made) > 1
+    assert [(why, found["tickdesk_orders_filled_total", "m", why]) for why, _ in made] == made
+    assert found["tickdesk_account_maker_fills_total", "m"] == sum(count for _, count in made)
+    assert found["tickdesk_account_net_fees", "m"] < 0 < found["tickdesk_account_fees_total", "t"]
+    assert found["tickdesk_account_resting_orders", "m"] > 0
 
 
 def test_series_grow_with_neither_ticks_nor_instruments(execution):

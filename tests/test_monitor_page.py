@@ -5,11 +5,12 @@ import re
 import pytest
 from browsing import browser, desktop, phone, swipe, wait_until  # noqa: F401
 from desk_harness import query
-from monitor_bench import Bench, Monitor, at_random, holding, raising
+from monitor_bench import Bench, Monitor, at_random, holding, quoting, raising
 from playwright.sync_api import expect
 
 from tickdesk.services.bus.messages import Heartbeat
 from tickdesk.services.monitor import board
+from tickdesk.services.monitor.series import REASONS
 from tickdesk.services.monitor.stored import stored_state
 
 # Fixtures are imported by name.
@@ -152,6 +153,37 @@ def test_on_a_phone_a_swipe_scrolls_names_stay_and_no_number_is_cut(phone, crowd
 
     page.get_by_label("Zoom in").tap()
     wait_until(page, lambda: len(traces(page, "prices")["mid"]["x"]) == 17)
+
+
+def test_a_maker_shows_its_orders_its_markouts_and_why_each_fill_came(desktop, tmp_path):
+    with Bench(tmp_path, {"maker": quoting}, {"market.instruments": 1}) as bench:
+        bench.trade(60)
+        while not (resting := bench.venue.accounts["maker"].summary()["resting_orders"]):
+            bench.trade(1)
+    with Monitor(stored_state(tmp_path)) as monitor:
+        page = opened(desktop, monitor)
+        expect(column(page, "resting_orders")).to_have_text(str(resting))
+        expect(page.locator("#resting tr")).to_have_count(resting)
+        assert "resting" in traces(page, "prices")
+        reasons = query(tmp_path, "SELECT reason FROM fills ORDER BY tick DESC, time_ns DESC")
+        shown = page.locator("#fills td:last-child").all_inner_texts()
+        assert shown == [REASONS[reason] for (reason,) in reasons] != []
+        expect(page.locator("#markouts .js-line")).to_be_attached()
+
+
+def test_a_portfolio_shows_its_equity_leverage_and_carry(desktop, tmp_path):
+    rows = [f"2024-01-{day:02},{100 + day},{int(day == 10)}" for day in range(2, 30)]
+    (file := tmp_path / "one.csv").write_text("\n".join(["date,close,dividend", *rows]))
+    with Bench(tmp_path / "run", {"holder": holding}, {"market.name": str(file)}) as bench:
+        figures = bench.trade(100).venue.accounts["holder"].summary()
+    assert figures["carry"] > 0
+    with Monitor(stored_state(bench.run)) as monitor:
+        page = opened(desktop, monitor)
+        expect(column(page, "equity")).to_have_text(f"{figures['equity']:,.2f}")
+        expect(column(page, "carry")).to_have_text(f"{figures['carry']:+,.2f}")
+        expect(column(page, "leverage")).to_have_text(f"{figures['leverage']:.2f}×")
+        leverage = traces(page, "leverage")["holder"]["y"]
+        assert (leverage[0], leverage[-1]) == (0, pytest.approx(figures["leverage"], abs=1e-4))
 
 
 def test_being_offline_is_not_a_stop(desktop, live):

@@ -4,15 +4,18 @@ import json
 import shutil
 
 import pytest
+from conftest import ROOT
 from desk_harness import query
-from monitor_bench import Bench, at_random, hear, holding, raising, view
+from monitor_bench import Bench, at_random, hear, holding, quoting, raising, view
 
 from tickdesk.services.bus.messages import Heartbeat
-from tickdesk.services.monitor import series
+from tickdesk.services.metrics import MAKER_REASONS
+from tickdesk.services.monitor import reader, series
 from tickdesk.services.monitor.board import Board
 from tickdesk.services.monitor.curves import MOST_POINTS
 from tickdesk.services.monitor.state import State
 from tickdesk.services.monitor.stored import stored_state
+from tickdesk.simulator.core import ledger, tape
 from tickdesk.simulator.display import colour, is_daily, time_labels
 from tickdesk.simulator.journal.database import Journal
 from tickdesk.simulator.journal.playback import Playback
@@ -74,6 +77,33 @@ def test_looking_at_a_stored_run_changes_no_file(stored):
     before = {path: path.read_bytes() for path in stored.iterdir()}
     view(stored_state(stored))
     assert {path: path.read_bytes() for path in stored.iterdir()} == before
+
+
+def test_a_run_of_format_1_opens_unchanged(tmp_path):
+    run = shutil.copytree(ROOT / "tests/fixtures/format-1", tmp_path / "run")
+    before = (run / "journal.sqlite").read_bytes()
+    seen = view(stored_state(run), start=0)
+    ends = {name: curve[-1] for name, curve in seen["history"]["curves"]["pnl"]}
+    assert ends == pytest.approx({account["name"]: account["pnl"] for account in seen["accounts"]})
+    assert [(len(seen["fills"]),)] == query(run, "SELECT count(*) FROM fills WHERE instrument = 0")
+    assert seen["fills"]
+    assert (run / "journal.sqlite").read_bytes() == before
+
+
+def test_the_codes_that_the_monitor_repeats_are_the_cores():
+    assert reader.UNLISTED == tape.UNLISTED
+    assert (*series.TAKING, *MAKER_REASONS) == tuple(series.REASONS) == ledger.REASONS
+
+
+def test_the_markout_at_the_next_tick_is_the_ledgers(tmp_path):
+    with Bench(tmp_path, {"m": quoting}, {"market.instruments": 1}) as bench:
+        bench.trade(150).venue.cancel("m")
+        bench.agents.clear()
+        seen = view(watching(bench.trade(30)))
+    [(_, curve)] = seen["markouts"]["curves"]
+    assert curve[seen["markouts"]["ticks"].index(1)] == pytest.approx(
+        seen["accounts"][0]["markout_bps"]
+    )
 
 
 def test_expired_ticks_keep_their_numbers(tmp_path):
