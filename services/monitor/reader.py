@@ -26,6 +26,7 @@ class Fill(NamedTuple):
     tick: int
     time_ns: int
     account: int
+    place: int
     quantity: float
     price: float
     mid: float
