@@ -17,7 +17,7 @@ from .core.risk import FAULTS, fault
 from .markets.episodes import Episodes
 from .settings import Settings, load_settings
 from .support.errors import InputError
-from .support.kernels import Floats, Records, kernel
+from .support.kernels import Floats, Records, direct, kernel
 
 ROW_BOUND = float(np.finfo(np.float32).max)
 INFO = ("pnl", "spread", "fees", "impact", "carry", "risk_penalty", "refused")
@@ -150,6 +150,7 @@ class VectorTradingEnv(VectorEnv[Floats, Any, Floats]):
         return rows, figures[REWARD], np.full(count, terminated), np.full(count, truncated), info
 
 
+@direct
 @kernel
 def _hold_refused(
     rules: Records, quotes: Records, books: Records, target: Floats, weights: bool, refused: Floats
@@ -164,6 +165,7 @@ def _hold_refused(
     return worst
 
 
+@direct
 @kernel
 def _report(
     rules: Records,

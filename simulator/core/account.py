@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..matching import queues, resting, taking
-from ..support.kernels import Floats, Records, kernel
+from ..support.kernels import Floats, Records, blank, copy_of, direct, kernel
 from . import ledger, risk
 from .ladders import RESTING, admit_ladders, ladder_fault
 from .observation import OWN_ORDER, Observation, observe
@@ -31,7 +31,7 @@ class Account:
         self.position: Floats = self.books["position"]
         self.shift: Floats = self.books["shift"]
         self.resting: Records | None = None
-        self.rules = terms.rules.copy()
+        self.rules = copy_of(terms.rules)
         # An agent may change what it is shown, and no other account must feel that.
         self._shown_terms = terms.own_copy()
         self._rescaled = any(terms.reference_price)
@@ -63,7 +63,7 @@ class Account:
 
     def observe(self, tick: Tick) -> Observation:
         terms = self._shown_terms
-        rules = self.rules.copy() if self._rescaled else terms.rules
+        rules = copy_of(self.rules) if self._rescaled else terms.rules
         holdings = (self.position, self.shift, self.budget_left, self.equity, self.own_orders)
         return observe(terms, tick, *holdings, rules)
 
@@ -75,9 +75,7 @@ class Account:
         if order.target is not None:
             if order.target.shape != (count,):
                 return "wrong_shape"
-            worst = risk.worst_fault(
-                self.rules, tick.quotes, self.books, order.target, order.weights
-            )
+            worst = _worst_fault(self.rules, tick.quotes, self.books, order.target, order.weights)
         if order.ladders is not None and not worst:
             if not order.has_ladders_for(count):
                 return "wrong_shape"
@@ -93,13 +91,13 @@ class Account:
         greedy, target = asked.greedy or asked, self._fractions(asked, tick)
         targets = (target, target if greedy is asked else self._fractions(greedy, tick))
         stretch = risk.UNLIMITED if asked.weights and self.terms.follows_equity else 1.0
-        outcomes = np.zeros(len(self.books), ledger.OUTCOME)
+        outcomes = blank(len(self.books), ledger.OUTCOME)
         market = (tick.quotes, next_tick.quotes, next_tick.fill_quotes)
         state = (self.terms.rules, self.books, self.standing.array, tick.time_ns, next_tick.time_ns)
         self.time_ns = next_tick.time_ns
         if self.resting is None and asked.ladders is None and greedy.ladders is None:
             self._fills = fills = self._one_fill_each
-            settle_taking(self.rules, *market, *targets, stretch, fills, *state, outcomes)
+            _settle_taking(self.rules, *market, *targets, stretch, fills, *state, outcomes)
             return outcomes
 
         holdings = (self.books, self.standing.array)
@@ -171,7 +169,7 @@ class Account:
         if order.weights:
             holdings = (self.books, self.standing.array)
             return risk.fractions_of(self.rules, tick.quotes, *holdings, order.target)
-        return order.target
+        return np.asarray(order.target, np.float64)
 
     def _ladders(self, order: Order | None) -> Floats:
         if order is None and (own := self.own_orders) is not None:
@@ -257,3 +255,6 @@ def settle_taking(
         next_time_ns,
         outcomes,
     )
+
+
+_settle_taking, _worst_fault = direct(settle_taking), direct(risk.worst_fault)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..support.errors import InputError
-from ..support.kernels import Floats, Records, kernel, record
+from ..support.kernels import Floats, Records, blank, direct, kernel, record
 from .costs import cost_curve, reward_unit
 from .portfolio import rules_at
 from .tape import OPEN, QUOTE, Tick
@@ -99,7 +99,7 @@ def observe(
     count, equity = len(position), terms.capital if equity is None else equity
     rules = rules_at(terms, tick.quotes, equity) if rules is None else rules
     rows = np.empty((count, len(terms.features)), np.float32)
-    seen = np.empty(count, SEEN)
+    seen = blank(count, SEEN)
     _observe(rules, tick.quotes, tick.features, position, shift, rows, seen)
     number, time_ns = tick.number, tick.time_ns
     return Observation(number, time_ns, rows, seen, terms, budget_left, equity, rules, own_orders)
@@ -125,6 +125,7 @@ def fill_rows(
             rows[i, width] = held
 
 
+@direct
 @kernel
 def _observe(
     rules: Records,

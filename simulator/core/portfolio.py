@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..support.kernels import Floats, Records, kernel
+from ..support.kernels import Floats, Records, copy_of, kernel
 from .tape import UNLISTED
 from .terms import Terms
 
@@ -72,7 +72,7 @@ def rules_at(terms: Terms, quotes: Records, equity: float) -> Records:
     """Return the rules of an account with this equity, for those who do not hold its books."""
     if not any(terms.reference_price):
         return terms.rules
-    rules = terms.rules.copy()
+    rules = copy_of(terms.rules)
     _restate_all(rules, terms.rules, quotes, equity, terms.capital, terms.follows_equity)
     return rules
 

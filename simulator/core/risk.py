@@ -20,7 +20,7 @@ UNLIMITED = 1e12
 @kernel
 def fault(rule: Any, quote: Any, held: float, target: float, weights: bool) -> int:
     """Return why a target is refused, as a place in FAULTS. One that cannot trade is ignored."""
-    if quote["status"] != OPEN:
+    if abs(target) <= 1 or quote["status"] != OPEN:
         return 0
     if not math.isfinite(target):
         return 2

@@ -13,7 +13,7 @@ from ..core.order import Order
 from ..core.tape import FILL_QUOTE, Tape
 from ..core.terms import Terms
 from ..settings import Section, Settings
-from ..support.kernels import Floats, Records
+from ..support.kernels import Floats, Records, kernel
 
 DEFAULT_INSTRUMENTS = 8
 POSITION_VALUE = 10_000.0
@@ -108,14 +108,23 @@ class Market(ABC):
         cost_scale[t] is what an order of tick t - 1 really pays, as a multiple of its quote.
         """
         before = quotes[0] if self._last_quotes is None else self._last_quotes
-        fill_quotes = np.zeros(quotes.shape, FILL_QUOTE)
-        for field in ("mid", "half_spread"):
-            fill_quotes[field][0] = before[field]
-            fill_quotes[field][1:] = quotes[field][:-1]
-        fill_quotes["cost_scale"] = cost_scale
+        fill_quotes = _at_the_last_quote(before, quotes)
+        if np.ndim(cost_scale) or cost_scale != 1:
+            fill_quotes["cost_scale"] = cost_scale
         numbers = self._ticks_made + np.arange(len(quotes))
         self._ticks_made += len(quotes)
         self._last_quotes = quotes[-1]
         times_ns = SYNTHETIC_START_NS + numbers * SYNTHETIC_TICK_NS
         features = np.ascontiguousarray(features, np.float32)
         return Tape(times_ns, quotes, fill_quotes, features, expected_move)
+
+
+@kernel
+def _at_the_last_quote(before: Records, quotes: Records) -> Records:
+    fill_quotes = np.empty(quotes.shape, FILL_QUOTE)
+    for t in range(len(quotes)):
+        for i in range(len(before)):
+            last, met = quotes[t - 1, i] if t else before[i], fill_quotes[t, i]
+            met["mid"], met["half_spread"] = last["mid"], last["half_spread"]
+            met["cost_scale"], met["dividend"], met["funding"] = 1.0, 0.0, 0.0
+    return fill_quotes

@@ -8,10 +8,10 @@ from typing import Literal
 
 import numpy as np
 
-from ..core.tape import Tape, Tick
+from ..core.tape import FILL_QUOTE, QUOTE, Tape, Tick
 from ..settings import Settings, validate
 from ..support.errors import InputError
-from ..support.kernels import Floats
+from ..support.kernels import Floats, copy_of
 from ..support.plugins import describe_failure
 from ..support.randomness import random_stream
 from . import find_market
@@ -28,12 +28,20 @@ TAPE_SIZE = 8_192
 class Feed:
     """Each stream of a synthetic market is a path of its own. Every reading starts it anew."""
 
-    def __init__(self, settings: Settings, stream: Stream = "desk", part: int = 0) -> None:
-        self._kind = find_market(settings.market.name)
+    def __init__(
+        self,
+        settings: Settings,
+        stream: Stream = "desk",
+        part: int = 0,
+        *,
+        market: Market | None = None,
+    ) -> None:
+        """A market that is given, already open, can be read only once."""
+        self._kind = type(market) if market else find_market(settings.market.name)
         self._parameters = validate(self._kind.Parameters, settings.market.parameters, "market.")
         self.settings, self._path = settings, (stream, part)
         self._users_own = not self._kind.__module__.startswith(f"{__package__}.")
-        self.market = self._open()
+        self.market = market or self._open()
         # The market that gave the first tape goes on for the first reading that needs a second.
         self._unread: Iterator[Tape] | None = self._read(self.market)
         first = next(self._unread, None)
@@ -109,7 +117,7 @@ def _at_chosen_costs(tape: Tape, settings: Settings) -> Tape:
     costs, tick_size = settings.costs, settings.market.tick_size
     if costs.half_spread is None and costs.impact == 1 and tick_size is None:
         return tape
-    tape = replace(tape, quotes=tape.quotes.copy(), fill_quotes=tape.fill_quotes.copy())
+    tape = replace(tape, quotes=copy_of(tape.quotes), fill_quotes=copy_of(tape.fill_quotes))
     tape.quotes["eta"] *= costs.impact
     if costs.half_spread is not None:
         tape.quotes["half_spread"] = tape.fill_quotes["half_spread"] = costs.half_spread
@@ -124,7 +132,7 @@ def _never_lapsing_at_a_close(tape: Tape, closing_before: Floats) -> Tape:
     if not lapsed.any():
         return tape
     lapsed &= np.vstack([closing_before, tape.quotes["closing"][:-1]]) > 0
-    fill_quotes = tape.fill_quotes.copy()
+    fill_quotes = copy_of(tape.fill_quotes)
     for field in ("mid", "half_spread"):
         fill_quotes[field][lapsed] = tape.quotes[field][lapsed]
     fill_quotes["cost_scale"][lapsed] = 1.0
@@ -140,6 +148,12 @@ def _check(tape: Tape, market: Market) -> None:
             f"for {shape[1]} instrument(s) and {len(market.features)} feature(s), its tape has "
             f"quotes of shape {shapes[0]} and features of shape {shapes[2]}"
         )
+    if (tape.quotes.dtype, tape.fill_quotes.dtype, tape.features.dtype) != (
+        QUOTE,
+        FILL_QUOTE,
+        np.float32,
+    ):
+        raise InputError("its tape was not made by self.tape(make_quotes(...), features)")
     quotes = np.ascontiguousarray(tape.quotes)
     if not (np.isfinite(quotes.view(np.float64)).all() and np.isfinite(tape.features).all()):
         raise InputError("its tape has a quote or a feature that is not finite")

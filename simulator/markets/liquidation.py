@@ -17,7 +17,7 @@ from ..core.terms import Terms
 from ..settings import Section, validate
 from ..settings.trading import LARGEST
 from ..support.errors import InputError
-from ..support.kernels import Floats, Records
+from ..support.kernels import Floats, Records, copy_of
 from . import find_market
 from .base import Conventions, Market, Optimum
 
@@ -94,7 +94,7 @@ class Liquidation(Market):
         orders, done = np.divmod(self._tick + np.arange(len(tape)), trades)
         left, side = trades - done, self.parameters.side
         self._tick += len(tape)
-        quotes = tape.quotes.copy()
+        quotes = copy_of(tape.quotes)
         quotes["closing"] = np.maximum(quotes["closing"], (left == 1)[:, None])
         quotes["buying"] = orders[:, None] % 2 if side == "both" else side == "buy"
         time_left = np.broadcast_to((left / trades)[:, None, None], (*quotes.shape, 1))

@@ -94,6 +94,33 @@ def record(*fields: str) -> np.dtype[Any]:
     return np.dtype([(field, np.float64) for field in fields])
 
 
+def blank(count: int, dtype: np.dtype[Any]) -> Records:
+    """Return zeroed records. NumPy's own ways go field by field, which is slow for a tick's few."""
+    return np.ndarray(count, dtype, bytearray(count * dtype.itemsize))
+
+
+def copy_of(records: Records) -> Records:
+    return np.ndarray(records.shape, records.dtype, bytearray(records.tobytes()))
+
+
+def direct(compiled: Function) -> Function:
+    """Call a kernel without numba's choice of a signature, which costs more than a small tick.
+
+    It is compiled for arrays of any layout. Every call must give the dtypes that the first gave.
+    """
+    entry: Any = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal entry
+        if entry is None:
+            kinds: list[Any] = [numba.typeof(argument) for argument in arguments]
+            loose = [k.copy(layout="A") if isinstance(k, numba.types.Array) else k for k in kinds]
+            entry = cast(Any, compiled).compile(tuple(loose))
+        return entry(*arguments)
+
+    return cast(Function, call)
+
+
 class _Announcer(event.Listener):
     """Logs the first compilation, which would otherwise be a silent wait."""
 
