@@ -107,8 +107,11 @@ def test_a_files_dates_label_axes_and_hovers_and_outlast_a_zoom(desktop, tmp_pat
             assert len(axis(page, chart)) >= 3
         page.mouse.move(box["x"] + 5, y, steps=3)
         expect(page.locator("#equity .hoverlayer")).to_contain_text(re.compile(r"1999-0\d-\d\d"))
+        page.get_by_role("button", name="Whole run").click()
+        expect(page.locator("#fills tr").last).to_contain_text("1999-01-05bought")
         page.get_by_role("button", name="Latest").click()
         wait_until(page, lambda: axis(page, "equity") == whole)
+        expect(page.locator("#prices .xtick").first).to_contain_text("2002")
 
 
 def test_twenty_agents_and_thirty_instruments_can_each_be_reached(desktop, crowd):
@@ -151,6 +154,7 @@ def test_on_a_phone_a_swipe_scrolls_names_stay_and_no_number_is_cut(phone, crowd
     assert name.bounding_box()["x"] == left
     assert page.locator("dd").evaluate_all("all => all.every(d => d.scrollWidth <= d.clientWidth)")
 
+    assert page.get_by_label("Zoom in").bounding_box()["height"] > 30
     page.get_by_label("Zoom in").tap()
     wait_until(page, lambda: len(traces(page, "prices")["mid"]["x"]) == 17)
 

@@ -9,7 +9,7 @@ from .curves import Point, by_curve, even_ticks, short
 from .figures import DeskFigures
 from .reader import Fill, Reader
 
-LATEST_TICKS = 200
+LATEST_TICKS = 150
 MOST_FILLS = 6_000
 # Fills are stored by tick, so finding one instrument's means passing over all the others'.
 MOST_FILLS_SEARCHED = 2_000_000
@@ -135,20 +135,13 @@ class Series:
         return Point(tick, self._reader.time(tick), values)
 
     def _describe(self, fill: Fill) -> tuple[Any, ...]:
-        [when] = (
-            [f"tick {fill.tick:,}"]
-            if self._desk.synthetic
-            else time_labels([fill.time_ns], self.daily)
-        )
-        reason = REASONS.get(fill.reason, fill.reason)
-        return (
-            fill.tick,
-            self._accounts[fill.account],
-            short(fill.quantity),
-            fill.price,
-            reason,
-            when,
-        )
+        tick, time_ns = fill.tick, fill.time_ns
+        if self.daily:
+            # An order that is decided on one day's bar fills during the next day's.
+            tick, time_ns = tick + 1, self._reader.time(tick + 1)
+        when = f"tick {tick:,}" if self._desk.synthetic else time_labels([time_ns], self.daily)[0]
+        name, reason = self._accounts[fill.account], REASONS.get(fill.reason, fill.reason)
+        return tick, name, short(fill.quantity), fill.price, reason, when
 
     def _markouts(self, instrument: int, fills: Sequence[Fill]) -> dict[str, Any]:
         """Mark recent maker fills at later mids, in basis points of the value traded."""

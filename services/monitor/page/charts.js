@@ -7,6 +7,7 @@ const SMOOTHED_POINTS = 12;
 const LISTED_IN_HOVER = 8;
 // Past this many agents, colours alone are hard to tell apart.
 const SOLID_LINES = 12;
+const LONGEST_LABEL = 20;
 const page = getComputedStyle(document.body);
 const theme = (name) => page.getPropertyValue(`--${name}`).trim();
 
@@ -94,9 +95,9 @@ function fillMarks(fills, colours) {
     marker: {
       color: fills.map(([, agent]) => colours.get(agent)),
       symbol: fills.map(([, , quantity]) => (quantity > 0 ? "triangle-up" : "triangle-down")),
-      size: fills.map(([, , quantity]) => 7 + 6 * Math.sqrt(Math.abs(quantity) / largest)),
-      opacity: 0.9,
-      line: { width: 0 },
+      size: fills.map(([, , quantity]) => 7 + 4 * Math.sqrt(Math.abs(quantity) / largest)),
+      opacity: 1,
+      line: { width: 0.5, color: theme("card") },
     },
   };
 }
@@ -119,15 +120,18 @@ export function drawPrices({ prices, price_times: times, fills, resting }, view,
 }
 
 export function drawCosts({ accounts, cost_colours: colours }) {
+  const names = accounts.map((account) => account.name);
+  const clipped = (name) => (name.length > LONGEST_LABEL ? `${name.slice(0, LONGEST_LABEL - 1)}…` : name);
+  byId("earned").hidden = !accounts.some((account) => account.spread < 0 || account.fees < 0);
   const traces = Object.entries(colours).map(([cost, color]) => ({
     type: "bar", orientation: "h", name: cost, marker: { color, line: { width: 0 } },
-    y: accounts.map((account) => account.name), x: accounts.map((account) => account[cost]),
+    y: names, x: accounts.map((account) => account[cost]),
   }));
   byId("costs").style.minHeight = `${40 + 16 * accounts.length}px`;
   draw("costs", accounts.some((account) => account.fills) ? traces : [], {
     barmode: "relative", bargap: 0.42, hovermode: "y unified", empty: "No fill yet",
     x: { showgrid: true, zeroline: true, hoverformat: ",.2f", rangemode: "tozero", tickangle: 0, nticks: 5 },
-    y: { type: "category", autorange: "reversed", dtick: 1, showgrid: false },
+    y: { type: "category", autorange: "reversed", showgrid: false, tickvals: names, ticktext: names.map(clipped) },
   });
 }
 

@@ -52,7 +52,7 @@ function showStatus() {
   document.title = `${word} · tickdesk`;
 }
 
-function showHeader({ desk, accounts, services }) {
+function showHeader({ desk, accounts, services, status }) {
   const pnl = sum(accounts.map((account) => account.pnl));
   const rate = services.find((service) => service.name === "execution")?.rate;
   const progress = desk.progress === null ? "" : ` · ${Math.floor(100 * desk.progress)}%`;
@@ -60,7 +60,7 @@ function showHeader({ desk, accounts, services }) {
   write(byId("time"), desk.time ?? "–");
   write(byId("time-title"), desk.daily ? "Market date" : "Market time, UTC");
   write(byId("tick"), whole(desk.tick) + progress);
-  write(byId("rate"), heard.reachable && rate !== undefined ? whole(rate) : "–");
+  write(byId("rate"), heard.reachable && !status.ended && rate !== undefined ? whole(rate) : "–");
   write(byId("costs-paid"), money(sum(accounts.map((a) => a.spread + a.fees + a.impact))));
   write(byId("total"), signed(pnl), toneOf(pnl));
   const since = desk.first_tick ? `, since tick ${whole(desk.first_tick)}` : "";

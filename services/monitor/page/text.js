@@ -15,7 +15,7 @@ export const whole = formatter(0);
 export const money = moneyFormatter();
 export const signed = moneyFormatter(SIGNED);
 export const percent = formatter(2, { style: "percent", ...SIGNED });
-export const price = formatter(0, { maximumSignificantDigits: 7 });
+export const price = formatter(0, { minimumSignificantDigits: 7, maximumSignificantDigits: 7 });
 export const size = formatter(0, { maximumSignificantDigits: 4 });
 export const toneOf = (pnl) => (pnl > ROUNDING ? "good" : pnl < -ROUNDING ? "bad" : "");
 export const sum = (values) => values.reduce((total, value) => total + value, 0);
@@ -32,7 +32,8 @@ export const isSelected = (node) =>
 
 // Selected text holds still, so that it can be copied.
 export function write(node, text, className = "") {
-  if (isSelected(node)) return;
+  // The desk's state is never held back.
+  if (isSelected(node) && !node.role) return;
   if (node.textContent !== text) node.textContent = text;
   node.className = className;
 }
