@@ -7,6 +7,8 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from logging import makeLogRecord
+from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,13 @@ from .child_main import REFUSED
 LOG_BYTES = 4 << 20
 LONGEST_LINE_BYTES = 1 << 16
 STOP_SECONDS = 8.0
+
+
+class _RawLog(RotatingFileHandler):
+    terminator = ""
+
+    def handleError(self, record: object) -> None:
+        """A full disk is for the journal to report."""
 
 
 class Child:
@@ -37,6 +46,7 @@ class Child:
         # A pipe of our own, since asyncio would wait for a grandchild that holds one of its open.
         output, into = os.pipe()
         self.refusal = None
+        self.log_path.parent.mkdir(exist_ok=True)
         self.process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", f"{__package__}.child_main"),
             stdin=asyncio.subprocess.PIPE,
@@ -83,23 +93,17 @@ class Child:
         transport, _ = await asyncio.get_running_loop().connect_read_pipe(
             lambda: asyncio.StreamReaderProtocol(reader), os.fdopen(output, "rb")
         )
+        log = _RawLog(self.log_path, "a", LOG_BYTES, backupCount=1, encoding="latin-1", delay=True)
         try:
             while chunk := await reader.read(LONGEST_LINE_BYTES):
-                self._keep(chunk)
+                log.emit(makeLogRecord({"msg": chunk.decode("latin-1")}))
                 *lines, unfinished = (unfinished[-LONGEST_LINE_BYTES:] + chunk).split(b"\n")
                 for line in lines:
                     self._pass_on(line)
         finally:
             transport.close()
-
-    def _keep(self, chunk: bytes) -> None:
-        """Keep two files at most. A full disk is for the journal to report."""
-        with suppress(OSError):
-            self.log_path.parent.mkdir(exist_ok=True)
-            with self.log_path.open("ab") as file:
-                file.write(chunk)
-                if file.tell() > LOG_BYTES:
-                    self.log_path.replace(self.log_path.with_suffix(".log.1"))
+            with suppress(OSError):
+                log.close()
 
     def _pass_on(self, line: bytes) -> None:
         if not line.startswith(b"{"):
