@@ -2,7 +2,9 @@
 
 import asyncio
 import multiprocessing
+import os
 import shutil
+import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -14,22 +16,30 @@ import structlog
 import typer
 
 from ..services.bus.address import BrokerAddress
-from ..services.process import quieten_libraries
+from ..services.bus.naming import name_desk
 from ..services.supervisor.observability import Observability
-from ..services.supervisor.service import ServiceFailedError, Supervisor, own_desk
+from ..services.supervisor.service import ServiceFailedError, Supervisor
+from ..simulator.journal.control import read_status
+from ..simulator.journal.database import Journal
 from ..simulator.journal.folder import (
     DESK_LOCK,
     JOURNAL_FILE,
+    RunFolder,
     checkpoint_path,
     fresh_run,
     has_journal,
     hold,
     how_to_go_on,
 )
+from ..simulator.journal.resuming import is_over
+from ..simulator.journal.same_market import check_market
+from ..simulator.markets import is_growing
+from ..simulator.markets.feed import Feed
 from ..simulator.settings import Settings
 from ..simulator.support.errors import InputError
 from .accounts import account_notes, accounts_table
 from .output import notice, progress_lines, table_text
+from .trading import compile_kernels, run_settings
 
 
 def launch(
@@ -42,69 +52,64 @@ def launch(
     grafana: bool,
 ) -> dict[str, Any]:
     """Run a desk to its end, or until it is stopped, and return its status."""
-    address = own_desk(BrokerAddress.parse(broker, desk), desk) if broker else None
+    address = BrokerAddress.parse(broker, desk) if broker else None
     # The supervisor speaks in sentences, and its children's logs go to the run's folder.
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
-    quieten_libraries()
-    ours = run is None or not run.exists()
+    made = run is None or not os.path.exists(run)
     run = run or fresh_run()
+    # What a start that comes to nothing removes again.
+    litter = [run] if made else [run / "feed"] * (not os.path.exists(run / "feed"))
     with hold(run, DESK_LOCK), ExitStack() as stack:
-        resumed = has_journal(run)
+        folder, resumed, finished = RunFolder(run), has_journal(run), False
         try:
             settings = _settings_from_helper(run, choices)
             if settings is None:
-                return _status(run)
+                return read_status(run)
+            address = address and asyncio.run(name_desk(address, desk))
             tell, show = stack.enter_context(_terminal())
 
             def listening(page_port: int) -> None:
                 if grafana and settings.desk.grafana:
-                    stack.callback(_start_grafana(Observability(run, page_port), tell))
+                    stack.callback(_start_grafana(Observability(folder.path, page_port), tell))
 
             supervisor = Supervisor(
-                run, settings, address, port, tell=tell, show=show, listening=listening
+                folder, settings, address, port, tell=tell, show=show, listening=listening
             )
             finished = asyncio.run(supervisor.run())
+        except KeyboardInterrupt:
+            pass
         except InputError:
             if not resumed:
-                _discard_if_unused(run, whole=ours)
+                _discard_if_unused(run, litter)
             raise
         except ServiceFailedError as error:
             notice(f"tickdesk: {error}")
             raise typer.Exit(1) from None
-    if not has_journal(run):
-        return {"ticks": 0, "agents": {}}
+        if not has_journal(run := folder.path):
+            _discard_if_unused(run, litter)
+            notice("Stopped before the first tick.")
+            return {"ticks": 0, "agents": {}}
     notice(f"The run is in {run}." if finished else f"Stopped. {how_to_go_on(run)}")
-    return _status(run)
-
-
-def _status(run: Path) -> dict[str, Any]:
-    from ..simulator.journal.control import read_status
-
     return read_status(run)
 
 
 def _settings_from_helper(run: Path, choices: dict[str, Any]) -> Settings | None:
     """Return None for a run that is over.
 
-    Checking agents loads the compiler, which the supervisor need not carry for days.
+    The checks read data and checkpoints, which starts threads and loads users' code. The
+    supervisor must be free of both, since its processes are forked from it.
     """
     answers, answer = multiprocessing.Pipe(duplex=False)
 
     def check() -> None:
-        with suppress(KeyboardInterrupt):
-            from ..simulator.journal.resuming import is_over
-            from .trading import compile_kernels, run_settings
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_DFL)
+        try:
+            answer.send(_checked_settings(run, choices))
+        except InputError as error:
+            answer.send(error)
 
-            try:
-                settings = run_settings(run, choices)
-                if is_over(run, settings):
-                    return answer.send(None)
-                compile_kernels()
-                answer.send(settings)
-            except InputError as error:
-                answer.send(error)
-
-    helper = multiprocessing.get_context("fork").Process(target=check)
+    helper = multiprocessing.get_context("fork").Process(target=check, daemon=True)
     helper.start()
     answer.close()
     result = answers.recv()
@@ -112,6 +117,17 @@ def _settings_from_helper(run: Path, choices: dict[str, Any]) -> Settings | None
     if isinstance(result, InputError):
         raise result
     return result
+
+
+def _checked_settings(run: Path, choices: dict[str, Any]) -> Settings | None:
+    settings = run_settings(run, choices)
+    if has_journal(run) and not is_growing(settings.market):
+        with Journal(run) as journal:
+            check_market(journal, Feed(settings))
+    if is_over(run, settings):
+        return None
+    compile_kernels()
+    return settings
 
 
 def _start_grafana(watchers: Observability, tell: Callable[[str], None]) -> Callable[[], None]:
@@ -124,10 +140,8 @@ def _start_grafana(watchers: Observability, tell: Callable[[str], None]) -> Call
     return watchers.stop
 
 
-def _discard_if_unused(run: Path, *, whole: bool) -> None:
+def _discard_if_unused(run: Path, litter: list[Path]) -> None:
     """A start that was refused must not leave a run that contradicts the corrected command."""
-    from ..simulator.journal.database import Journal
-
     with suppress(InputError, OSError):
         if has_journal(run):
             with Journal(run) as journal:
@@ -137,8 +151,8 @@ def _discard_if_unused(run: Path, *, whole: bool) -> None:
             for name in accounts:
                 checkpoint_path(run, name).unlink(missing_ok=True)
             (run / JOURNAL_FILE).unlink()
-        if whole:
-            shutil.rmtree(run)
+        for folder in litter:
+            shutil.rmtree(folder)
 
 
 @contextmanager

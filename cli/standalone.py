@@ -9,6 +9,7 @@ import typer
 from ..simulator.journal.folder import (
     DESK_LOCK,
     RUNS,
+    RunFolder,
     fresh_run,
     has_journal,
     hold,
@@ -84,8 +85,9 @@ def join(
         )
     set_up_sentences()
     notice(f"{spec.name} joins {run}. Ctrl-C saves it and leaves; its positions stay.")
-    uvloop.run(standalone.join_run(run, spec, scrape))
-    summary = read_status(run)
+    folder = RunFolder(run)
+    uvloop.run(standalone.join_run(folder, spec, scrape))
+    summary = read_status(folder.path)
     own = {name: account for name, account in summary["agents"].items() if name == spec.name}
     print_accounts({"ticks": summary["ticks"], "agents": own}, as_json)
 
@@ -144,7 +146,7 @@ def serve(
         speed=speed,
     )
     if service == "market":
-        return uvloop.run(standalone.serve_market(address, scrape, choices))
+        return uvloop.run(standalone.serve_market(address, scrape, run, choices))
 
     from ..simulator.journal.control import read_status
     from .trading import run_settings
@@ -152,9 +154,10 @@ def serve(
     run = run or fresh_run()
     with hold(run, DESK_LOCK):
         settings = run_settings(run, choices, guests=True)
-        uvloop.run(standalone.serve_execution(address, scrape, run, settings))
-    if has_journal(run):
-        print_accounts(read_status(run), as_json)
+        folder = RunFolder(run)
+        uvloop.run(standalone.serve_execution(address, scrape, folder, settings))
+    if has_journal(folder.path):
+        print_accounts(read_status(folder.path), as_json)
 
 
 def _running(run: Path | None) -> Path:

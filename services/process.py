@@ -43,12 +43,11 @@ def set_up_sentences() -> None:
     structlog.configure(
         processors=[sentence], logger_factory=structlog.WriteLoggerFactory(sys.stderr)
     )
-    quieten_libraries()
 
 
 def quieten_libraries() -> None:
-    """They report each lost connection at length, and the bus reports it once."""
-    for library in ("mqtt", "amqtt", "transitions"):
+    """The embedded broker reports each lost connection at length, and the bus reports it once."""
+    for library in ("amqtt", "transitions"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
 
 

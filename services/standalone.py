@@ -8,10 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..simulator.journal.folder import checkpoint_path, is_running
+from ..simulator.journal.folder import RunFolder, checkpoint_path, is_running
 from ..simulator.support.errors import InputError
 from .bus.address import BrokerAddress, Credentials, derive, secret_from_environment
-from .bus.client import Bus, Scrape, find_desks, race
+from .bus.client import Bus, Scrape, race
+from .bus.naming import find_desks
 from .process import until_stopped
 
 if TYPE_CHECKING:
@@ -19,24 +20,29 @@ if TYPE_CHECKING:
     from ..simulator.settings import Settings
 
 
-async def serve_market(address: BrokerAddress, scrape: Scrape, choices: Mapping[str, Any]) -> None:
+async def serve_market(
+    address: BrokerAddress, scrape: Scrape, run: Path | None, choices: Mapping[str, Any]
+) -> None:
     from ..simulator.journal.resuming import agreed
     from .market import MarketService
 
     bus = Bus(address, "market", scrape)
     own = {key: value for key, value in choices.items() if key != "agents"}
-    service = MarketService(bus, lambda settings: agreed(settings, own, "The execution service"))
+    service = MarketService(
+        bus, lambda settings: agreed(settings, own, "The execution service"), run
+    )
     await until_stopped(bus, service.run())
 
 
 async def serve_execution(
-    address: BrokerAddress, scrape: Scrape, run: Path, settings: "Settings"
+    address: BrokerAddress, scrape: Scrape, folder: RunFolder, settings: "Settings"
 ) -> None:
     from .execution.service import Execution
 
     bus = Bus(address, "execution", scrape)
     expected = dict.fromkeys(text.partition("=")[0] for text in settings.agents)
-    await until_stopped(bus, Execution(bus, run, settings, expected, launch="serve").run())
+    execution = Execution(bus, folder, settings, expected, launch="serve")
+    await until_stopped(bus, execution.run(shared=True))
 
 
 async def serve_monitor(
@@ -48,18 +54,18 @@ async def serve_monitor(
     await until_stopped(bus, run_monitor(bus, scrape.bind, port, hosts))
 
 
-async def join_run(run: Path, spec: "AgentSpec", scrape: Scrape) -> None:
+async def join_run(folder: RunFolder, spec: "AgentSpec", scrape: Scrape) -> None:
     """Trade on a desk of this machine until it stops. The checkpoint goes in its folder."""
     from .agent_host import AgentHost
 
     async def desk_stops() -> None:
-        while is_running(run):
+        while is_running(folder.path):
             await asyncio.sleep(0.5)
 
-    credentials = Credentials.read(run)
+    credentials = Credentials.read(folder.path)
     bus = Bus(credentials.address_for(spec.name), spec.name, scrape)
-    token, path = credentials.token_for(spec.name), _checkpoint(run, spec)
-    host = AgentHost(bus, spec, token, secrets.token_hex(8), lambda _: path)
+    token, file = credentials.token_for(spec.name), _checkpoint(spec)
+    host = AgentHost(bus, spec, token, secrets.token_hex(8), lambda _: folder.path / file)
     await until_stopped(bus, race(host.run(), desk_stops()), host.leave)
 
 
@@ -76,8 +82,10 @@ async def join_broker(
             raise InputError(f"The broker at {address.url} has {found}. Name one with --desk.")
         address = replace(address, desk=desks[0])
 
+    file = _checkpoint(spec)
+
     def place(run_id: str) -> Path:
-        return _checkpoint(state / run_id, spec)
+        return state / run_id / file
 
     token = secret_from_environment("TICKDESK_TOKEN") or address.password or ""
     bus = Bus(address, spec.name, scrape)
@@ -85,8 +93,11 @@ async def join_broker(
     await until_stopped(bus, host.run(), host.leave)
 
 
-def _checkpoint(folder: Path, spec: "AgentSpec") -> Path:
-    """An account that is joined with a newly trained file must not go on with the old weights."""
+def _checkpoint(spec: "AgentSpec") -> Path:
+    """Return its path within a run's folder.
+
+    An account that is joined with a newly trained file must not go on with the old weights.
+    """
     if spec.checkpoint is None or not spec.checkpoint.is_file():
-        return checkpoint_path(folder, spec.name)
-    return checkpoint_path(folder, f"{spec.name}+{zlib.crc32(spec.checkpoint.read_bytes()):08x}")
+        return checkpoint_path(Path(), spec.name)
+    return checkpoint_path(Path(), f"{spec.name}+{zlib.crc32(spec.checkpoint.read_bytes()):08x}")

@@ -71,16 +71,17 @@ def test_the_workflows(program):
 
 
 def test_the_access_list_is_the_protocols():
-    granted, user = defaultdict(lambda: {"read": [], "write": []}), "%u"
+    granted, user = defaultdict(lambda: defaultdict(list)), "%u"
     for line in (DEPLOY / "mosquitto" / "acl").read_text().splitlines():
         match line.split():
             case ["user", name]:
                 user = name
             case ["pattern" | "topic", access, topic]:
                 granted[user][access].append(topic)
-    assert granted.keys() == {"%u", "market", "execution", "monitor"}
+    assert granted.keys() == {"%u", "market", "execution", "monitor", "supervisor"}
+    assert granted["%u"].pop("readwrite") == ["tickdesk/%u/#"]
     for user, topics in granted.items():
-        assert (topics["read"], topics["write"]) == Topics("main").allowed(user)
+        assert (topics["read"], topics["write"]) == Topics("+").allowed(user)
 
 
 def test_passwords_are_private_distinct_and_kept(tmp_path):

@@ -18,6 +18,8 @@ from .messages import DEFAULT_DESK
 
 CREDENTIALS_FILE = "private/credentials.json"
 DEFAULT_PORT = 8400
+# The name by which a container of Docker Desktop reaches the loopback of its host.
+DOCKER_DESKTOP_HOST = "host.docker.internal"
 PORTS = {"mqtt": 1883, "mqtts": 8883}
 
 

@@ -64,13 +64,16 @@ class Bus:
     def send(self, topic: str, message: Message | bytes, qos: int = 0) -> None:
         if self._connection:
             payload = message if isinstance(message, bytes) else message.encode()
-            self._connection.publish(topic, payload, qos)
+            self._connection.publish(topic, payload)
 
     async def flush(self) -> None:
         """Wait until the broker has all that was sent, or the connection is lost."""
         if self._connection:
             with suppress(NoBrokerError):
                 await self._connection.flush()
+
+    def is_own(self, heartbeat: Heartbeat) -> bool:
+        return (heartbeat.pid, heartbeat.metrics) == (os.getpid(), self._metrics_at)
 
     def beat(self) -> None:
         if self._metrics_at is None:
@@ -132,12 +135,3 @@ async def race(*work: Any) -> None:
     for task in tasks:
         if task in done:
             task.result()
-
-
-async def find_desks(address: BrokerAddress, name: str) -> list[str]:
-    """Name the desks whose execution service is heard on this broker."""
-    desks: set[str] = set()
-    heartbeats = [Topics("+").heartbeat + "execution"]
-    async with Connection(address, name, heartbeats, lambda at, _: desks.add(at.split("/")[1])):
-        await asyncio.sleep(3 * HEARTBEAT_SECONDS)
-    return sorted(desks)

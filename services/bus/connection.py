@@ -22,7 +22,6 @@ from .address import BrokerAddress
 
 ANSWER_SECONDS = 10.0
 KEEP_ALIVE_SECONDS = 30
-MOST_UNSENT = 1_000
 LOGIN_REFUSALS = ("Bad user name or password", "Not authorized")
 
 Receive = Callable[[str, bytes], None]
@@ -48,7 +47,6 @@ class Connection:
             CallbackAPIVersion.VERSION2, secrets.token_hex(11), reconnect_on_failure=False
         )
         client.username_pw_set(address.login(name), address.password)
-        client.max_queued_messages_set(MOST_UNSENT)
         if address.tls:
             client.tls_set_context(address.tls_context())
         client.on_connect, client.on_message = self._on_connect, self._on_message
@@ -76,8 +74,8 @@ class Connection:
     async def __aexit__(self, *_: object) -> None:
         self._close()
 
-    def publish(self, topic: str, payload: bytes, qos: int) -> None:
-        self._client.publish(topic, payload, qos)
+    def publish(self, topic: str, payload: bytes) -> None:
+        self._client.publish(topic, payload)
         self._write_when_possible()
 
     async def flush(self) -> None:

@@ -36,8 +36,10 @@ class Topics:
             case "execution":
                 reads = [self.market, self.hello + "+", self.order + "+", own]
                 return reads, [self.request, self.round, self.welcome + "+", own]
-            case "monitor" | "supervisor":
+            case "monitor":
                 return [every], [own]
+            case "supervisor":
+                return [every], []
         reads = [self.round, self.welcome + user, self.heartbeat + "execution"]
         return reads, [self.hello + user, self.order + user, own]
 
@@ -164,6 +166,10 @@ class Heartbeat(Message):
         default=None, max_length=260, description="host:port for Prometheus"
     )
     pulse: dict[str, Any] | None = Field(default=None, description="Figures for the live page")
+
+    @property
+    def is_last(self) -> bool:
+        return self.state in ("stopped", "finished")
 
 
 Kind = TypeVar("Kind", bound=Message)

@@ -8,26 +8,27 @@ import asyncio
 import base64
 from collections.abc import Mapping
 from contextlib import ExitStack
-from pathlib import Path
 
 import structlog
 
 from ...simulator.core.tape import Tick
 from ...simulator.core.terms import Terms
 from ...simulator.journal.database import Journal
-from ...simulator.journal.folder import WRITER_LOCK, has_journal, hold
+from ...simulator.journal.folder import WRITER_LOCK, RunFolder, has_journal, hold
 from ...simulator.journal.packing import unpack_tick
 from ...simulator.journal.recorder import Recorder, start_journal
 from ...simulator.journal.same_market import check_terms, check_tick
 from ...simulator.settings import Settings, validate
 from ..bus.client import Bus, race
 from ..bus.messages import Heartbeat, MarketTick, Opening, Request, decode
+from ..bus.naming import LISTEN_SECONDS, name_taken
 from ..bus.rounds import encode_round
 from .gate import Gate
 
 CHORE_SECONDS = 0.1
 ASK_AGAIN_SECONDS = 0.5
 REPEAT_SECONDS = 1.0
+WARN_SECONDS = 20.0
 
 log = structlog.get_logger()
 
@@ -43,12 +44,12 @@ class Execution:
     def __init__(
         self,
         bus: Bus,
-        run: Path,
+        folder: RunFolder,
         settings: Settings,
         expected: Mapping[str, str | None],
         launch: str,
     ) -> None:
-        self._bus, self._run, self._settings = bus, run, settings
+        self._bus, self._folder, self._settings = bus, folder, settings
         self._expected, self._launch = expected, launch
         self._lockstep = settings.desk.clock == "lockstep"
         self._files = ExitStack()
@@ -58,14 +59,18 @@ class Execution:
         self._last: int | None = None
         self._asked_at: float | None = None
         self._published_at = self._connected_at = self._echoed_at = 0.0
+        # Whether it is still silent, to hear if another desk has its name.
+        self._listening = False
+        self._shared = self._has_warned = False
         self._halted: set[str] = set()
         self._finished = asyncio.Event()
 
-    async def run(self) -> None:
-        """Return when the run has reached its end."""
+    async def run(self, shared: bool) -> None:
+        """Return when the run has reached its end. A `shared` broker may carry other desks."""
         bus = self._bus
-        with self._files, hold(self._run, WRITER_LOCK, wait_seconds=15):
-            if has_journal(self._run):
+        self._shared = self._listening = shared
+        with self._files, hold(self._folder.path, WRITER_LOCK, wait_seconds=15):
+            if has_journal(self._folder.path):
                 self._open_journal()
             reads, _ = bus.topics.allowed("execution")
             await race(bus.run(reads, self._receive, self._connected), self._work())
@@ -74,35 +79,45 @@ class Execution:
         while not self._finished.is_set():
             self._do_chores()
             await asyncio.sleep(CHORE_SECONDS)
+        self.venue.journal.set_fact("finished", self._number)
         self._bus.state = "finished"
         self._bus.beat()
         await self._bus.flush()
 
     def _open_journal(self) -> None:
-        self.venue = Recorder(self._files.enter_context(Journal(self._run)), self._settings)
+        self.venue = Recorder(self._files.enter_context(Journal(self._folder.path)), self._settings)
         self._bus.metrics.venue, self._number = self.venue, self.venue.tick.number
 
     def _connected(self) -> None:
         self._connected_at = self._bus.uptime
         if self._gate and not self._finished.is_set():
             self._publish(self._gate)
-        if not self._gate or self._asked_at is not None:
+        if not self._listening and (not self._gate or self._asked_at is not None):
             self._ask_again()
 
     def _receive(self, topic: str, payload: bytes) -> None:
         topics, gate = self._bus.topics, self._gate
         if self._finished.is_set():
             return
-        if topic == topics.market:
+        if topic == topics.market and not self._listening:
             self._take_market(payload)
         elif topic.startswith(topics.heartbeat):
-            heartbeat = decode(Heartbeat, payload)
-            if heartbeat and heartbeat.uptime <= self._bus.uptime:
-                self._echoed_at = heartbeat.uptime
+            self._take_heartbeat(decode(Heartbeat, payload) or Heartbeat())
         elif gate:
             take = gate.take_order if topic.startswith(topics.order) else gate.take_hello
             take(topic.rpartition("/")[2], payload)
             self._go_on(gate)
+
+    def _take_heartbeat(self, heartbeat: Heartbeat) -> None:
+        bus = self._bus
+        if bus.is_own(heartbeat):
+            self._echoed_at = heartbeat.uptime
+            if self._listening and self._echoed_at - self._connected_at > LISTEN_SECONDS / 2:
+                self._listening = False
+                self._ask_again()
+        # Of two desks that share a name, the later one gives way.
+        elif heartbeat.pid and (self._listening or heartbeat.uptime > bus.uptime):
+            raise name_taken(bus.address)
 
     def _take_market(self, payload: bytes) -> None:
         message, gate = decode(MarketTick, payload), self._gate
@@ -120,10 +135,10 @@ class Execution:
     def _take_opening(self, message: MarketTick, opening: Opening) -> None:
         terms = validate(Terms, opening.terms)
         tick = self._unpack(terms, message)
-        if not has_journal(self._run):
+        if not has_journal(self._folder.path):
             if tick is None:
                 return
-            start_journal(self._run, self._settings, terms, tick)
+            start_journal(self._folder.path, self._settings, terms, tick)
             self._open_journal()
         venue = self.venue
         check_terms(venue.journal, terms)
@@ -199,7 +214,9 @@ class Execution:
         halted = {name for name, a in self.venue.accounts.items() if a.standing.halt_reason}
         for name in sorted(halted - self._halted):
             reason = self.venue.accounts[name].standing.halt_reason
-            log.warning(f"{name} is halted ({reason}). `tickdesk resume {self._run}` lifts that.")
+            log.warning(
+                f"{name} is halted ({reason}). `tickdesk resume {self._folder.path}` lifts that."
+            )
         self._halted = halted
 
     def _do_chores(self) -> None:
@@ -207,7 +224,7 @@ class Execution:
         if self._asked_at is not None and now - self._asked_at > ASK_AGAIN_SECONDS:
             self._ask_again()
         if gate is None:
-            return
+            return self._warn_if_unanswered(now) if self._shared else None
         gate.allow_welcomes()
         self._bus.progress = self._number / self._last if self._last else None
         if self._asked_at is None:
@@ -218,3 +235,18 @@ class Execution:
                 self._publish(gate)
         self._obey(gate)
         self._go_on(gate)
+
+    def _warn_if_unanswered(self, now: float) -> None:
+        """A broker does not report what its access list denies."""
+        bus = self._bus
+        if self._has_warned or not bus.connected or now - self._connected_at < WARN_SECONDS:
+            return
+        self._has_warned = True
+        denied = f"the broker's access list denies the topics of the desk {bus.address.desk}"
+        if self._echoed_at:
+            log.warning(
+                f"The market has not answered for {WARN_SECONDS:g} s. Unless it is still reading "
+                f"its data, it is not running, or {denied}."
+            )
+        else:
+            log.warning(f"Execution does not even hear its own messages, so {denied}.")

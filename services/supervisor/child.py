@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import signal
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from logging import makeLogRecord
@@ -12,11 +11,16 @@ from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import Any
 
+from ...simulator.journal.folder import RunFolder
 from .child_main import REFUSED
+from .spawning import spawn
 
 LOG_BYTES = 4 << 20
 LONGEST_LINE_BYTES = 1 << 16
 STOP_SECONDS = 8.0
+POLL_SECONDS = 0.05
+# The keys of a job that hold descriptors.
+SHARED = ("folder", "listener")
 
 
 class _RawLog(RotatingFileHandler):
@@ -29,71 +33,68 @@ class _RawLog(RotatingFileHandler):
 class Child:
     """`tell` gets the lines of its log that are meant for the user."""
 
-    def __init__(self, job: dict[str, Any], run: Path, tell: Callable[[str], None]) -> None:
+    def __init__(self, job: dict[str, Any], folder: RunFolder, tell: Callable[[str], None]) -> None:
         self.name: str = job["name"]
-        self.job: dict[str, Any] = job | {"run": str(run)}
-        self._tell = tell
-        self.log_path = run / "logs" / f"{self.name}.log"
+        self.job, self._folder, self._tell = job, folder, tell
         self.refusal: str | None = None
-        self.process: asyncio.subprocess.Process | None = None
-        self._reading: asyncio.Task[None] | None = None
+        self.pid: int | None = None
 
     @property
-    def pid(self) -> int | None:
-        return self.process.pid if self.process and self.process.returncode is None else None
+    def log_path(self) -> Path:
+        return self._folder.path / "logs" / f"{self.name}.log"
 
-    async def start(self) -> None:
-        # A pipe of our own, since asyncio would wait for a grandchild that holds one of its open.
-        output, into = os.pipe()
-        self.refusal = None
-        self.log_path.parent.mkdir(exist_ok=True)
-        self.process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", f"{__package__}.child_main"),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=into,
-            stderr=into,
-            pass_fds=[self.job["descriptor"]] if "descriptor" in self.job else [],
-            # Ctrl-C thus reaches the supervisor alone, which stops the others in order.
-            process_group=0,
-        )
+    def start(self, *, fork: bool = False) -> None:
+        log_path, self.refusal = self.log_path, None
+        with suppress(OSError):
+            log_path.parent.mkdir(exist_ok=True)
+        job = self.job | {"run": str(self._folder.path), "folder": self._folder.descriptor}
+        (stdin, self._lifeline), (output, into) = os.pipe(), os.pipe()
+        self.pid = spawn(stdin, into, [job[key] for key in SHARED if key in job], fork=fork)
+        os.close(stdin)
         os.close(into)
-        assert self.process.stdin
         # Secrets go by the pipe: arguments and the environment can be seen from outside.
-        self.process.stdin.write(json.dumps(self.job).encode() + b"\n")
-        self._reading = asyncio.create_task(self._read(output))
+        with suppress(BrokenPipeError), open(self._lifeline, "wb", closefd=False) as pipe:
+            pipe.write(json.dumps(job).encode() + b"\n")
+        self._ending = asyncio.create_task(self._follow(self.pid, output, log_path))
 
     async def wait(self) -> int:
-        assert self.process and self.process.stdin and self._reading
-        status = await self.process.wait()
-        self._kill_group(self.process.pid)
-        self.process.stdin.close()
-        await asyncio.wait([self._reading], timeout=1)
-        self.refusal = self.refusal if status == REFUSED else None
-        return status
+        """Return its exit status, which is negative for a signal."""
+        return await asyncio.shield(self._ending)
 
     async def stop(self) -> None:
-        if not self.process or self.pid is None:
-            return
-        with suppress(ProcessLookupError):
-            self.process.terminate()
-        try:
-            await asyncio.wait_for(self.process.wait(), STOP_SECONDS)
-        except TimeoutError:
+        if self.pid:
+            os.kill(self.pid, signal.SIGTERM)
+            await asyncio.wait([self._ending], timeout=STOP_SECONDS)
+        if self.pid:
             self._tell(f"{self.name} did not stop within {STOP_SECONDS:g} s, and was killed.")
-            self._kill_group(self.process.pid)
-        await self.wait()
+            self._kill_group(self.pid)
+            await self.wait()
+
+    async def _follow(self, pid: int, output: int, log_path: Path) -> int:
+        reading = asyncio.create_task(self._read(output, log_path))
+        # Polled, because a thread that waited would make the next fork unsafe.
+        while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
+            await asyncio.sleep(POLL_SECONDS)
+        self.pid = None
+        self._kill_group(pid)
+        os.close(self._lifeline)
+        # A grandchild may hold the pipe open.
+        await asyncio.wait([reading], timeout=1)
+        status = os.waitstatus_to_exitcode(ended[1])
+        self.refusal = self.refusal if status == REFUSED else None
+        return status
 
     @staticmethod
     def _kill_group(pid: int) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(pid, signal.SIGKILL)
 
-    async def _read(self, output: int) -> None:
+    async def _read(self, output: int, log_path: Path) -> None:
         reader, unfinished = asyncio.StreamReader(), b""
         transport, _ = await asyncio.get_running_loop().connect_read_pipe(
             lambda: asyncio.StreamReaderProtocol(reader), os.fdopen(output, "rb")
         )
-        log = _RawLog(self.log_path, "a", LOG_BYTES, backupCount=1, encoding="latin-1", delay=True)
+        log = _RawLog(log_path, "a", LOG_BYTES, backupCount=1, encoding="latin-1", delay=True)
         try:
             while chunk := await reader.read(LONGEST_LINE_BYTES):
                 log.emit(makeLogRecord({"msg": chunk.decode("latin-1")}))

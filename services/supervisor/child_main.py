@@ -8,14 +8,14 @@ import sys
 import threading
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import structlog
 import uvloop
 
-from ...simulator.journal.folder import checkpoint_path
+from ...simulator.journal.folder import RunFolder, checkpoint_path
 from ...simulator.support.errors import InputError
-from ..bus.address import BrokerAddress
+from ..bus.address import DOCKER_DESKTOP_HOST, BrokerAddress
 from ..bus.client import Bus, Scrape
 from ..process import set_up_log, until_stopped
 
@@ -25,34 +25,35 @@ ORPHAN_SECONDS = 5.0
 
 async def work(job: dict[str, Any]) -> bool:
     """Each role imports only what it uses."""
-    name, run = job["name"], Path(job["run"])
+    name, folder = job["name"], RunFolder(Path(job["run"]), job["folder"])
     if name == "broker":
         from ..bus.broker import run_broker
 
-        await run_broker(job["descriptor"], job["secret"], job["desk"])
+        await run_broker(job["listener"], job["secret"], job["desk"])
     bus = Bus(BrokerAddress(**job["address"]), name, Scrape())
     if name == "market":
         from ..market import MarketService
 
-        service = MarketService(bus).run()
+        service = MarketService(bus, run=folder.path).run()
     elif name == "execution":
         from ...simulator.settings import Settings, validate
         from ..execution.service import Execution
 
         settings = validate(Settings, job["settings"])
-        service = Execution(bus, run, settings, job["tokens"], job["launch"]).run()
+        service = Execution(bus, folder, settings, job["tokens"], job["launch"]).run(job["shared"])
     elif name == "monitor":
         from ..monitor.service import run_monitor
 
-        service = run_monitor(bus, "127.0.0.1", job["port"], ())
+        service = run_monitor(bus, "127.0.0.1", job["port"], [DOCKER_DESKTOP_HOST])
     else:
         from ...agents.registry import parse_agent
         from ..agent_host import AgentHost
 
-        spec, path = parse_agent(job["agent"]), checkpoint_path(run, name)
-        service = _then_idle(
-            AgentHost(bus, spec, job["token"], job["launch"], lambda _: path).run()
-        )
+        def place(_run_id: str) -> Path:
+            return checkpoint_path(folder.path, name)
+
+        host = AgentHost(bus, parse_agent(job["agent"]), job["token"], job["launch"], place)
+        service = _then_idle(host.run())
     return await until_stopped(bus, service)
 
 
@@ -72,22 +73,23 @@ def _follow_supervisor(pipe: int) -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def main() -> int:
-    job = json.loads(sys.stdin.buffer.readline())
+def main() -> NoReturn:
+    with open(0, "rb", closefd=False) as pipe:
+        job = json.loads(pipe.readline())
     threading.Thread(target=_follow_supervisor, args=(os.dup(0),), daemon=True).start()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     set_up_log(job["name"])
     try:
-        return FINISHED if uvloop.run(work(job)) else STOPPED
+        status = FINISHED if uvloop.run(work(job)) else STOPPED
     except InputError as error:
         # On a line of its own, whatever an agent has printed.
         print(file=sys.stderr)
         structlog.get_logger().critical(str(error))
-        return REFUSED
-
-
-if __name__ == "__main__":
-    status = main()
+        status = REFUSED
     sys.stdout.flush()
     # All is saved, and an agent's stray thread must not keep the process alive.
     os._exit(status)
+
+
+if __name__ == "__main__":
+    main()

@@ -6,20 +6,21 @@ import secrets
 import socket
 import time
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ...simulator.journal.folder import has_journal, write_processes
+from ...simulator.journal.folder import RunFolder, has_journal, write_processes
 from ...simulator.settings import Settings
 from ...simulator.support.errors import InputError
 from ..bus.address import DEFAULT_PORT, BrokerAddress, Credentials
 from ..bus.client import Bus, race
-from ..bus.connection import Connection
 from ..bus.messages import DEFAULT_DESK, Heartbeat, decode
 from ..process import on_stop_signal
-from .child import Child
+from .child import POLL_SECONDS, Child
 from .child_main import FINISHED
+from .preloading import preload
+from .spawning import CAN_FORK
 
 LOOPBACK = "127.0.0.1"
 BACK_OFF_SECONDS = (0.05, 2.0)
@@ -39,7 +40,7 @@ class Supervisor:
 
     def __init__(
         self,
-        run: Path,
+        folder: RunFolder,
         settings: Settings,
         address: BrokerAddress | None,
         port: int | None,
@@ -48,53 +49,75 @@ class Supervisor:
         show: Callable[[dict[str, Any]], None],
         listening: Callable[[int], None],
     ) -> None:
-        self._run, self._settings, self._address, self._chosen_port = run, settings, address, port
+        self._folder, self._settings = folder, settings
+        self._address, self._chosen_port = address, port
         self._tell, self._show, self._listening = tell, show, listening
         self._children: dict[str, Child] = {}
         self._url: str | None = None
-        self._trading = False
+        self._trading = self._finished = False
+        self._stop = asyncio.Event()
 
     async def run(self) -> bool:
         """Return True when the run has reached its end, and False at a signal."""
-        stop = asyncio.Event()
-        on_stop_signal(stop.set)
-        port = self._page_port()
-        if self._address:
-            async with Connection(self._address, "supervisor", ["check"], print):
-                pass
+        on_stop_signal(self._stop.set)
+        port, run = self._page_port(), self._folder.path
         with socket.create_server((LOOPBACK, 0)) as listener:
             address = self._address or BrokerAddress(host=LOOPBACK, port=listener.getsockname()[1])
             if self._address:
                 listener.close()
-            credentials = Credentials.issue(self._run, address, embedded=not self._address)
+            credentials = Credentials.issue(run, address, embedded=not self._address)
             shared = f", as the desk {address.desk} on {address.url}" if self._address else ""
-            self._tell(f"Starting {self._run}{shared}. Learners rehearse before the first tick.")
+            self._tell(f"Starting {run}{shared}. Learners rehearse before the first tick.")
             for job in self._jobs(credentials, port, listener.fileno()):
-                self._children[job["name"]] = Child(job, self._run, self._tell)
+                self._children[job["name"]] = Child(job, self._folder, self._tell)
             bus = Bus(credentials.address_for("supervisor"), "supervisor")
-            heartbeats = [bus.topics.heartbeat + name for name in ("execution", "monitor")]
-            try:
-                for child in self._children.values():
-                    await child.start()
-                self._list_processes()
-                tending = map(self._tend, self._children.values())
-                await race(stop.wait(), bus.run(heartbeats, self._hear), *tending)
-            finally:
-                await self._stop_all()
+            await self._run_in(run, bus, fork=CAN_FORK)
+            while not (self._finished or self._stop.is_set()):
+                old, run = run, self._folder.path
+                self._tell(f"{old} has been moved to {run}. The desk goes on there.")
+                await self._run_in(run, bus, fork=False)
+        return self._finished
+
+    async def _run_in(self, run: Path, bus: Bus, *, fork: bool) -> None:
+        """Run the processes until the run's end, a signal, or a move of the folder."""
+        heartbeats = [bus.topics.heartbeat + name for name in ("execution", "monitor")]
+        try:
+            for child in self._children.values():
+                if fork:
+                    preload(child.job)
+                child.start(fork=fork)
+                # A signal may have come during an import.
+                await asyncio.sleep(0.001)
+                if self._stop.is_set():
+                    return
+            self._list_processes()
+            tending = map(self._tend, self._children.values())
+            listening = bus.run(heartbeats, self._hear)
+            await race(self._stop.wait(), self._until_moved(run), listening, *tending)
+        finally:
+            await self._stop_all()
         for child in self._children.values():
             if child.refusal:
                 raise InputError(child.refusal)
-        return not stop.is_set()
 
-    def _jobs(self, credentials: Credentials, port: int, descriptor: int) -> list[dict[str, Any]]:
+    async def _until_moved(self, run: Path) -> None:
+        while self._folder.path == run:
+            await asyncio.sleep(POLL_SECONDS)
+
+    def _jobs(self, credentials: Credentials, port: int, listener: int) -> list[dict[str, Any]]:
         launch = secrets.token_hex(8)
         agents = {text.partition("=")[0]: text for text in self._settings.agents}
         tokens = {name: credentials.token_for(name) for name in agents}
-        settings = self._settings.model_dump(mode="json")
+        settings, shared = self._settings.model_dump(mode="json"), not credentials.embedded
         jobs: dict[str, dict[str, Any]] = {
-            "market": {},
-            "execution": {"settings": settings, "tokens": tokens, "launch": launch},
             "monitor": {"port": port},
+            "market": {},
+            "execution": {
+                "settings": settings,
+                "tokens": tokens,
+                "launch": launch,
+                "shared": shared,
+            },
         }
         for name, text in agents.items():
             jobs[name] = {"agent": text, "token": tokens[name], "launch": launch}
@@ -104,7 +127,7 @@ class Supervisor:
         ]
         if not credentials.embedded:
             return clients
-        broker = {"descriptor": descriptor, "secret": credentials.secret, "desk": DEFAULT_DESK}
+        broker = {"listener": listener, "secret": credentials.secret, "desk": DEFAULT_DESK}
         return [broker | {"name": "broker"}, *clients]
 
     def _page_port(self) -> int:
@@ -125,6 +148,7 @@ class Supervisor:
             began = time.monotonic()
             status = await child.wait()
             if child.name == "execution" and status == FINISHED:
+                self._finished = True
                 return
             deaths = 1 if time.monotonic() - began > STEADY_SECONDS else deaths + 1
             self._list_processes()
@@ -142,12 +166,7 @@ class Supervisor:
             else:
                 self._tell(f"{child.name} has died ({_cause(status)}), and is started again.")
             await asyncio.sleep(min(BACK_OFF_SECONDS[0] * 2 ** min(deaths, 9), BACK_OFF_SECONDS[1]))
-            # Cancelled half-way, a start would leave a process that nobody stops.
-            starting = asyncio.ensure_future(child.start())
-            try:
-                await asyncio.shield(starting)
-            finally:
-                await starting
+            child.start()
             self._list_processes()
 
     async def _give_up(self, child: Child, news: str) -> None:
@@ -156,9 +175,9 @@ class Supervisor:
         if child.name in ESSENTIAL:
             raise ServiceFailedError(f"{news} The desk has stopped, and the run can be resumed.")
         self._tell(f"{news} The desk goes on without {child.name}.")
-        while not has_journal(self._run):
+        while not has_journal(self._folder.path):
             await asyncio.sleep(0.1)
-        with Journal(self._run) as journal:
+        with Journal(self._folder.path) as journal:
             journal.ask("leave", child.name)
         await asyncio.Event().wait()
 
@@ -192,12 +211,7 @@ class Supervisor:
         services = {
             name: {"pid": pid} for name, pid in (pids | {"supervisor": os.getpid()}).items()
         }
-        write_processes(self._run, {"services": services, "url": self._url})
-
-
-def own_desk(address: BrokerAddress, desk: str | None) -> BrokerAddress:
-    """On a shared broker, a desk with no name takes one that no other has."""
-    return replace(address, desk=desk or f"desk-{secrets.token_hex(4)}")
+        write_processes(self._folder.path, {"services": services, "url": self._url})
 
 
 def _claim(port: int) -> int:
