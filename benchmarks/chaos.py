@@ -18,7 +18,7 @@ from pathlib import Path
 
 import psutil
 
-from tickdesk.agents import Agent, Decision, Observation
+from tickdesk.agents import Agent, Decision, Limit, Observation
 from tickdesk.simulator.journal.audit import audit
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
@@ -34,6 +34,16 @@ class Explorer(Agent):
     def act(self, obs: Observation) -> Decision:
         greedy, noise = self.rng.uniform(-0.02, 0.02, (2, len(obs.rows)))
         return Decision(target=greedy + noise, greedy=greedy)
+
+
+class Maker(Agent):
+    """Rests a ladder on each side. The greedy one lacks the best bid, so the budget is in play."""
+
+    def act(self, obs: Observation) -> Decision:
+        steps = 0.01 * self.rng.integers(0, 3, (len(obs.rows), 2)).cumsum(axis=1)
+        bids, ask = obs.bid[:, None] - steps, Limit(obs.ask[:, None] + steps, 0.05)
+        greedy = Decision(bid=Limit(bids[:, 1], 0.05), ask=ask)
+        return Decision(bid=Limit(bids, 0.05), ask=ask, greedy=greedy)
 
 
 def disturb(
@@ -92,7 +102,7 @@ def check(run: Path, before: list[tuple]) -> list[tuple]:
     result, now = audit(run), fills(run)
     assert result["ok"], result["difference"]
     assert set(before) <= set(now), "a fill was lost"
-    assert len({fill[:3] for fill in now}) == len(now), "a fill was doubled"
+    assert len({fill[:4] for fill in now}) == len(now), "a fill was doubled"
     assert all(account["exploration_spent"] <= BUDGET for account in result["agents"].values())
     return now
 
@@ -106,7 +116,8 @@ def main() -> None:
     root, killed = Path(tempfile.mkdtemp(prefix="chaos-")), Counter()
     with Process(root, "train", "q-learning", "--steps", 100_000, "--out", "frozen.pt") as training:
         training.wait()
-    agents = ["momentum", f"explorer={Path(__file__).resolve()}:Explorer"]
+    here = Path(__file__).resolve()
+    agents = ["momentum", f"explorer={here}:Explorer", f"maker={here}:Maker"]
     for number, done in enumerate(range(0, chosen.kills, KILLS_A_RUN)):
         folder = root / str(number)
         folder.mkdir()

@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from . import options
-from .accounts import print_accounts
 
 
 def up(
@@ -20,6 +19,7 @@ def up(
     desk: options.Desk = None,
     port: options.Port = None,
     timezone: options.Timezone = None,
+    trained_until: options.TrainedUntil = None,
     config: options.Config = None,
     pairs: options.Set = None,
     as_json: options.Json = False,
@@ -35,10 +35,11 @@ def up(
         ticks=ticks,
         seed=seed,
         timezone=timezone,
+        trained_until=trained_until,
         clock=clock,
         speed=speed,
     )
-    print_accounts(launch(run, choices, broker, desk, port, grafana=True), as_json)
+    launch(run, choices, broker, desk, port, grafana=True, as_json=as_json)
 
 
 def replay(
@@ -58,6 +59,7 @@ def replay(
     desk: options.Desk = None,
     port: options.Port = None,
     timezone: options.Timezone = None,
+    trained_until: options.TrainedUntil = None,
     config: options.Config = None,
     pairs: options.Set = None,
     as_json: options.Json = False,
@@ -73,10 +75,11 @@ def replay(
         ticks=ticks,
         seed=seed,
         timezone=timezone,
+        trained_until=trained_until,
         clock=clock,
         speed=speed,
     )
     if follow:
         choices["desk.follow"] = True
     choices.setdefault("desk.clock", "lockstep")
-    print_accounts(launch(run, choices, broker, desk, port, grafana=False), as_json)
+    launch(run, choices, broker, desk, port, grafana=False, as_json=as_json)

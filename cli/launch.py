@@ -37,8 +37,9 @@ from ..simulator.markets import is_growing
 from ..simulator.markets.feed import Feed
 from ..simulator.settings import Settings
 from ..simulator.support.errors import InputError
-from .accounts import account_notes, accounts_table
+from .accounts import account_notes, accounts_table, print_accounts
 from .output import notice, progress_lines, table_text
+from .show import show_run
 from .trading import compile_kernels, run_settings
 
 
@@ -50,8 +51,9 @@ def launch(
     port: int | None,
     *,
     grafana: bool,
-) -> dict[str, Any]:
-    """Run a desk to its end, or until it is stopped, and return its status."""
+    as_json: bool,
+) -> None:
+    """Run a desk to its end, or until it is stopped, and print its accounts."""
     address = BrokerAddress.parse(broker, desk) if broker else None
     # The supervisor speaks in sentences, and its children's logs go to the run's folder.
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
@@ -59,38 +61,52 @@ def launch(
     run = run or fresh_run()
     # What a start that comes to nothing removes again.
     litter = [run] if made else [run / "feed"] * (not os.path.exists(run / "feed"))
-    with hold(run, DESK_LOCK), ExitStack() as stack:
+    with hold(run, DESK_LOCK):
         folder, resumed, finished = RunFolder(run), has_journal(run), False
         try:
-            settings = _settings_from_helper(run, choices)
-            if settings is None:
-                return read_status(run)
-            address = address and asyncio.run(name_desk(address, desk))
-            tell, show = stack.enter_context(_terminal())
-
-            def listening(page_port: int) -> None:
-                if grafana and settings.desk.grafana:
-                    stack.callback(_start_grafana(Observability(folder.path, page_port), tell))
-
-            supervisor = Supervisor(
-                folder, settings, address, port, tell=tell, show=show, listening=listening
-            )
-            finished = asyncio.run(supervisor.run())
+            if settings := _settings_from_helper(run, choices):
+                address = address and asyncio.run(name_desk(address, desk))
+                finished, port = _supervise(folder, settings, address, port, grafana)
+            else:
+                finished = True
         except KeyboardInterrupt:
             pass
         except InputError:
             if not resumed:
                 _discard_if_unused(run, litter)
             raise
-        except ServiceFailedError as error:
-            notice(f"tickdesk: {error}")
-            raise typer.Exit(1) from None
         if not has_journal(run := folder.path):
             _discard_if_unused(run, litter)
             notice("Stopped before the first tick.")
-            return {"ticks": 0, "agents": {}}
+            return print_accounts({"ticks": 0, "agents": {}}, as_json) if as_json else None
     notice(f"The run is in {run}." if finished else f"Stopped. {how_to_go_on(run)}")
-    return read_status(run)
+    print_accounts(read_status(run), as_json)
+    if finished and not as_json and all(map(os.isatty, (0, 1, 2))):
+        show_run(run, port)
+
+
+def _supervise(
+    folder: RunFolder,
+    settings: Settings,
+    address: BrokerAddress | None,
+    port: int | None,
+    grafana: bool,
+) -> tuple[bool, int]:
+    """Return whether the run has reached its end, and the port that its page had."""
+    with _terminal() as (tell, show), ExitStack() as stack:
+
+        def listening(page_port: int) -> None:
+            if grafana and settings.desk.grafana:
+                stack.callback(_start_grafana(Observability(folder.path, page_port), tell))
+
+        supervisor = Supervisor(
+            folder, settings, address, port, tell=tell, show=show, listening=listening
+        )
+        try:
+            return asyncio.run(supervisor.run()), supervisor.page_port
+        except ServiceFailedError as error:
+            tell(f"tickdesk: {error}")
+            raise typer.Exit(1) from None
 
 
 def _settings_from_helper(run: Path, choices: dict[str, Any]) -> Settings | None:
@@ -121,7 +137,7 @@ def _settings_from_helper(run: Path, choices: dict[str, Any]) -> Settings | None
 
 def _checked_settings(run: Path, choices: dict[str, Any]) -> Settings | None:
     settings = run_settings(run, choices)
-    if has_journal(run) and not is_growing(settings.market):
+    if has_journal(run) and not is_growing(settings):
         with Journal(run) as journal:
             check_market(journal, Feed(settings))
     if is_over(run, settings):

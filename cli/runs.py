@@ -1,5 +1,6 @@
 """Commands on a run's folder: status, audit, export, halt and resume."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -20,6 +21,12 @@ Account = Annotated[
     str | None,
     typer.Option("--agent", metavar="NAME", help="One account, not the whole desk."),
 ]
+
+
+class Table(StrEnum):
+    fills = "fills"
+    equity = "equity"
+    positions = "positions"
 
 
 def status(run: AnyRun = None, as_json: options.Json = False) -> None:
@@ -59,16 +66,21 @@ def audit(run: AnyRun = None, as_json: options.Json = False) -> None:
 def export(
     run: RunFolder,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Ending in .csv or .parquet.")],
+    table: Annotated[
+        Table | None,
+        typer.Option("--table", help="Default: the one that FILE is named after, or the fills."),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Write a run's fills as CSV or Parquet."""
+    """Write a run's fills, equity or positions as CSV or Parquet."""
     from ..simulator.journal.export import export_table
 
-    count = export_table(run, file)
+    name = (table or Table.__members__.get(file.stem.lower(), Table.fills)).value
+    count = export_table(run, file, name)
     if as_json:
-        print_json({"file": str(file), "fills": count})
+        print_json({"file": str(file), name: count})
     else:
-        print(f"Wrote {count:,} fills to {file}.")
+        print(f"Wrote {count:,} {name if name == 'fills' else f'rows of {name}'} to {file}.")
 
 
 def halt(run: AnyRun = None, account: Account = None, as_json: options.Json = False) -> None:

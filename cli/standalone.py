@@ -20,7 +20,7 @@ from ..simulator.journal.folder import (
 from ..simulator.support.errors import InputError
 from . import options
 from .accounts import print_accounts
-from .output import notice, print_json
+from .output import notice, print_json, running_agents
 
 Bind = Annotated[str, typer.Option("--bind", metavar="ADDRESS", help="For metrics and the page.")]
 MetricsPort = Annotated[
@@ -73,11 +73,13 @@ def join(
         check_name(agent)
         return print_json(Credentials.read(_running(run)).handout(agent))
     spec, scrape = parse_agent(agent), Scrape(bind, metrics_port, advertise)
-    spec.agent_class()
+    with running_agents():
+        spec.preload()
     if broker and not run:
         set_up_log(spec.name)
         address = BrokerAddress.parse(broker, desk)
-        return uvloop.run(standalone.join_broker(address, spec, scrape, state, search=not desk))
+        with running_agents():
+            return uvloop.run(standalone.join_broker(address, spec, scrape, state, search=not desk))
     run = _running(run)
     if spec.name in read_processes(run)["services"]:
         raise InputError(
@@ -86,7 +88,8 @@ def join(
     set_up_sentences()
     notice(f"{spec.name} joins {run}. Ctrl-C saves it and leaves; its positions stay.")
     folder = RunFolder(run)
-    uvloop.run(standalone.join_run(folder, spec, scrape))
+    with running_agents():
+        uvloop.run(standalone.join_run(folder, spec, scrape))
     summary = read_status(folder.path)
     own = {name: account for name, account in summary["agents"].items() if name == spec.name}
     print_accounts({"ticks": summary["ticks"], "agents": own}, as_json)

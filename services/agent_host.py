@@ -14,13 +14,13 @@ import structlog
 from ..agents.contract import AgentError
 from ..agents.registry import AgentSpec
 from ..agents.runner import Runner
-from ..simulator.core import order as core
 from ..simulator.core.advice import REMEDIES, explain_refusal
 from ..simulator.core.terms import Terms
 from ..simulator.settings import Settings, validate
 from ..simulator.support.errors import InputError
 from .bus.client import Bus, race
-from .bus.messages import IN_USE, PROTOCOL, Hello, Order, Round, Welcome, decode
+from .bus.messages import IN_USE, PROTOCOL, Hello, Round, Welcome, decode
+from .bus.orders import encode_order
 from .bus.rounds import load_kernels, observe_round, own_round
 
 HELLO_SECONDS = 0.25
@@ -71,14 +71,14 @@ class AgentHost:
         """Return when the run has reached its end. The agent is saved however it ends."""
         bus = self._bus
         # Slow imports thus overlap the start of the other services.
-        self._spec.agent_class()
+        self._spec.preload()
         reads = [bus.topics.round, bus.topics.welcome + self._spec.name]
         try:
             await race(bus.run(reads, self._receive, self._connected), self._call(), self._work())
         finally:
             if self._runner:
                 self._runner.learn()
-                self._runner.keep()
+                self._keep(self._runner, midway=False)
 
     def leave(self) -> None:
         """Tell the desk not to wait for this agent."""
@@ -161,14 +161,14 @@ class AgentHost:
         welcome, self._run_id = self._welcome, self._welcome.run
         terms, settings = validate(Terms, welcome.terms), validate(Settings, welcome.settings)
         runner = self._runner = Runner(
-            self._spec, terms, settings, self._place(welcome.run), self._failed
+            self._spec, terms, settings, self._place(welcome.run), self._failed, trading=True
         )
         if not runner.prepared:
             self._bus.state = "rehearsing"
             if runner.rehearsal_steps:
                 log.info(f"{runner.name} rehearses.", milestone=True)
             await self._rehearse(runner)
-            runner.keep()
+            self._keep(runner, midway=True)
         load_kernels(terms)
         # What is loaded by now stays, and the collector's walks over it would delay orders.
         gc.freeze()
@@ -189,9 +189,9 @@ class AgentHost:
 
     async def _catch_up(self, runner: Runner, welcome: Welcome) -> None:
         self._live = validate(Settings, welcome.settings).desk.clock == "live"
-        if not self._admitted and welcome.tick + 1 < runner.next_tick:
-            # A power cut has cost the journal its last ticks.
-            runner.decided = None
+        runner.rehearsal.live = self._live
+        if not self._admitted:
+            runner.rewind(welcome.tick)
         last = welcome.rounds[-1]
         missed = [past for past in welcome.rounds if runner.next_tick <= past.tick < welcome.tick]
         self._bus.metrics.gaps += bool(missed)
@@ -205,7 +205,7 @@ class AgentHost:
             await self._trade(runner, last)
 
     async def _trade(self, runner: Runner, message: Round) -> None:
-        bus, tick = self._bus, message.tick
+        bus, tick, count = self._bus, message.tick, len(runner.terms.instruments)
         try:
             obs, outcome = observe_round(runner.terms, message, runner.name)
         except (KeyError, ValueError):
@@ -224,21 +224,11 @@ class AgentHost:
         crossed = self._sent[0] == tick and now - self._sent[1] < 2 * HELLO_SECONDS
         if runner.name not in message.answered and not crossed:
             self._sent = (tick, now)
-            bus.send(bus.topics.order + runner.name, self._order(tick, order, len(obs.rows)))
+            bus.send(bus.topics.order + runner.name, encode_order(self._token, tick, order, count))
         if fresh:
             await self._after_order(runner, now)
             # Repeats that came while it was learning have crossed with the order too.
             self._sent = (self._sent[0], time.monotonic())
-
-    def _order(self, tick: int, order: core.Order | None, count: int) -> Order:
-        target, greedy = order and order.target, order and order.greedy and order.greedy.target
-        # One number too many is enough to be refused for, and keeps the message small.
-        return Order(
-            token=self._token,
-            tick=tick,
-            target=None if target is None else target[: count + 1].tolist(),
-            greedy=None if greedy is None else greedy[: count + 1].tolist(),
-        )
 
     async def _after_order(self, runner: Runner, now: float) -> None:
         tick_seconds, self._traded_at = now - self._traded_at, now
@@ -249,8 +239,13 @@ class AgentHost:
             await asyncio.sleep(min(LEARNING_DELAY_SHARE * tick_seconds, LONGEST_LEARNING_DELAY))
         runner.learn()
         if due:
-            runner.keep()
-            self._kept_at = time.monotonic()
+            self._keep(runner, midway=True)
+
+    def _keep(self, runner: Runner, *, midway: bool) -> None:
+        # Asked anew, since the run's folder may have been moved.
+        runner.keep_at = self._place(self._run_id)
+        runner.keep(midway)
+        self._kept_at = time.monotonic()
 
     def _failed(self, error: AgentError) -> None:
         self._failures += 1
@@ -263,6 +258,6 @@ class AgentHost:
     def _note_learning(self) -> None:
         if self._runner:
             try:
-                self._bus.metrics.note_learning(self._runner.agent.metrics())
+                self._bus.metrics.note_learning(self._runner.metrics())
             except Exception:
                 self._bus.metrics.errors += 1

@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 
-from tickdesk.agents import Agent, Decision
+from tickdesk.agents import Agent, Decision, Limit
 from tickdesk.simulator import Conventions, Market, make_quotes
 from tickdesk.simulator.markets.feed import Feed
 
@@ -26,6 +26,16 @@ class Lean(Agent):
 
     def save_state(self):
         return {"seen": np.array(self.seen)}
+
+
+class Mixed(Agent):
+    """Takes by weights, rests a ladder and explores, all from what the desk shows it."""
+
+    def act(self, obs):
+        weights = 0.2 * np.sin(obs.equity + obs.mid + obs.resting["size"].sum())
+        bid = Limit(obs.bid[:, None] - [0.05, 0.3], 0.1)
+        greedy = Decision(weights=weights, bid=bid)
+        return Decision(weights=weights, bid=bid, ask=Limit(obs.ask, 0.1), greedy=greedy)
 
 
 class Slow(Agent):

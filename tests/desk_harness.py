@@ -39,8 +39,8 @@ def fills(run, account=None):
     """Return the journal's fills by account name, so that two runs can be compared."""
     rows = query(
         run,
-        "SELECT name, tick, instrument, quantity, price, mid, spread, fee, impact, charge "
-        "FROM fills JOIN accounts ON account = id ORDER BY name, tick, instrument",
+        "SELECT name, tick, instrument, place, time_ns, reason, quantity, price, mid, spread, fee, "
+        "impact, charge FROM fills JOIN accounts ON account = id ORDER BY 1, 2, 3, 4",
     )
     return [row for row in rows if account in (None, row[0])]
 

@@ -10,7 +10,7 @@ from toys import exploring
 from tickdesk.services.bus import messages
 from tickdesk.services.bus.address import BrokerAddress
 from tickdesk.services.bus.client import Bus
-from tickdesk.services.bus.messages import Hello, Order, decode
+from tickdesk.services.bus.messages import Hello, OrderMessage, decode
 from tickdesk.services.bus.rounds import describe_round, encode_round, observe_round, own_round
 from tickdesk.services.execution.gate import Gate
 from tickdesk.services.schemas import schemas
@@ -22,7 +22,7 @@ from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings, read_choices
 from tickdesk.simulator.support.errors import InputError
 
-KINDS = messages.Message.__subclasses__()
+KINDS = [*messages.Message.__subclasses__(), OrderMessage]
 TOKENS = {"good": "g" * 16, "bad": "b" * 16}
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=20),
@@ -53,7 +53,7 @@ def test_a_decoder_gives_a_message_or_nothing(kind, data):
 
 
 def test_deep_nesting_is_refused():
-    assert decode(Order, b'{"target":' + b"[" * 100_000) is None
+    assert decode(OrderMessage, b'{"target":' + b"[" * 100_000) is None
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +74,7 @@ def test_no_message_breaks_execution_or_touches_another_account(desk, data, name
     gate, venue, ticks = desk
     token, tick = TOKENS["bad"], venue.tick.number
     hello = Hello(protocol=1, token=token, since=0).model_dump()
-    order = Order(token=token, tick=tick, target=[1.0, -1.0], greedy=[0.0, 0.0]).model_dump()
+    order = OrderMessage(token=token, tick=tick, target=[1.0, -1.0], greedy=[0.0, 0.0]).model_dump()
     gate.allow_welcomes()
     gate.take_hello(name, data.draw(spoiled(hello)))
     gate.take_order(name, data.draw(spoiled(order)))
@@ -90,7 +90,7 @@ def test_an_account_has_one_order_a_tick_and_the_first_stands(desk):
     gate, venue, ticks = desk
     before = venue.refusals["bad"]["repeated"]
     for target in (0.5, -0.5):
-        order = Order(token=TOKENS["bad"], tick=venue.tick.number, target=[target, target])
+        order = OrderMessage(token=TOKENS["bad"], tick=venue.tick.number, target=[target, target])
         gate.take_order("bad", order.encode())
     outcomes = venue.settle(next(ticks))
     gate.open_tick(outcomes)

@@ -23,10 +23,11 @@ CHAOS = Path(__file__).parent.parent / "benchmarks" / "chaos.py"
 @pytest.mark.parametrize("mosquitto", [False, True])
 def test_random_kills_leave_the_undisturbed_ledger(tmp_path, program, mosquitto):
     disturb = runpy.run_path(str(CHAOS))["disturb"]
-    agents = ["momentum", f"explorer={CHAOS}:Explorer"]
+    agents = [f"maker={CHAOS}:Maker", f"explorer={CHAOS}:Explorer"]
     with Mosquitto(tmp_path, program) if mosquitto else nullcontext() as broker:
         killed = disturb(tmp_path, agents, 6, int(mosquitto), "lockstep", broker)
-    assert set(killed) == {"broker", "market", "execution", "momentum", "explorer"}
+    assert set(killed) == {"broker", "market", "execution", "maker", "explorer"}
+    assert any(fill[5] != "taken" for fill in fills(tmp_path / "run", "maker"))
 
 
 def test_an_order_delivered_again_after_a_crash_fills_once(tmp_path):

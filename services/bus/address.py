@@ -147,7 +147,3 @@ def secret_from_environment(variable: str) -> str | None:
         return Path(path).read_text().strip() if path else os.environ.get(variable) or None
     except (OSError, UnicodeError):
         raise InputError(f"Cannot read {path} as text. Check {variable}_FILE.") from None
-
-
-Link = BrokerAddress
-Credentials.link_for = Credentials.address_for  # pyright: ignore

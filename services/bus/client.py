@@ -61,7 +61,7 @@ class Bus:
     def connected(self) -> bool:
         return self._connection is not None
 
-    def send(self, topic: str, message: Message | bytes, qos: int = 0) -> None:
+    def send(self, topic: str, message: Message | bytes) -> None:
         if self._connection:
             payload = message if isinstance(message, bytes) else message.encode()
             self._connection.publish(topic, payload)

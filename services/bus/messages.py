@@ -1,8 +1,8 @@
 """The wire protocol: topics, and the JSON messages on them. docs/protocol.md explains both."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 PROTOCOL = 1
 DEFAULT_DESK = "main"
@@ -12,6 +12,8 @@ TickNumber = Annotated[int, Field(ge=0, lt=2**63)]
 # JSON has no NaN, so writers put null in its place.
 Numbers = list[float | None]
 Columns = dict[str, Numbers]
+Ladders = list[list[tuple[float | None, float | None]]]
+Resting = list[list[tuple[float, float, float | None]]]
 
 
 class Topics:
@@ -69,24 +71,60 @@ class Hello(Message):
     )
 
 
-class Order(Message):
-    """An agent's one decision on a tick."""
+class Instruction(Message):
+    """What to take, and what should rest. Each list has an entry per instrument."""
+
+    target: Numbers | None = Field(
+        default=None, description="Positions, as fractions of the largest: from -1 to 1"
+    )
+    weights: Numbers | None = Field(
+        default=None, description="Positions as fractions of equity, in place of `target`"
+    )
+    bids: Ladders | None = Field(
+        default=None, description="Up to 8 limit orders an instrument, each [price, size]"
+    )
+    asks: Ladders | None = Field(default=None, description="As `bids`")
+
+    @property
+    def is_empty(self) -> bool:
+        return self.target is self.weights is self.bids is self.asks is None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.target is not None and self.weights is not None:
+            raise ValueError("target and weights exclude each other")
+        # A misspelt key must not pass for an order to do nothing.
+        if self.is_empty and "target" not in self.model_fields_set:
+            raise ValueError("it has no target, weights, bids or asks")
+        return self
+
+
+class OrderMessage(Instruction):
+    """An agent's one decision on a tick. A null `target` alone says that its code failed."""
+
+    model_config = ConfigDict(title="Order")
 
     token: Token
     tick: TickNumber
-    target: Numbers | None = Field(
-        description="Position per instrument, from -1 to 1; null if the agent's code failed"
-    )
-    greedy: Numbers | None = Field(
-        default=None, description="The target without exploring, if it differs"
+    greedy: Numbers | Instruction | None = Field(
+        default=None,
+        description="What it would do without exploring: its targets or weights, or all of it",
     )
 
 
 class Report(Message):
-    """One account at a tick. Each list has a number per instrument."""
+    """One account at a tick. Each list has an entry per instrument."""
 
     position: list[float] = Field(description="Units held")
     shift: list[float] = Field(description="Price shift left by the account's own trades")
+    equity: float = Field(description="The account's worth")
+    max_position: list[float] | None = Field(
+        default=None, description="The largest position now, where it follows the account"
+    )
+    bids: Resting | None = Field(
+        default=None, description="Orders that rest, best first, each [price, size, units ahead]"
+    )
+    asks: Resting | None = Field(default=None, description="As `bids`")
     budget_left: float = Field(description="Exploration budget left")
     halted: bool
     outcome: Columns | None = Field(description="What the tick before came to")
@@ -99,7 +137,10 @@ class Round(Message):
     run: str
     tick: TickNumber
     time_ns: int
-    quotes: Columns = Field(description="mid, half_spread, variance, eta, volume and closing")
+    quotes: Columns = Field(
+        description="mid, half_spread, variance, eta, volume and closing; unless all 0, also "
+        "bid_size, ask_size, tick_size, status and buying"
+    )
     features: Columns = Field(description="The market's features, by name")
     accounts: dict[str, Report]
     answered: list[str] = Field(

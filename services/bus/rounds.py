@@ -1,6 +1,7 @@
 """Turns a venue into a Round, and a Round back into what one agent observes."""
 
 from collections.abc import Iterable, Mapping
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,23 @@ from pydantic import create_model
 from pydantic_core import to_json
 from typing_extensions import TypedDict
 
+from ...simulator.core.account import Account
 from ...simulator.core.ledger import OUTCOME
-from ...simulator.core.observation import Observation, observe
+from ...simulator.core.observation import OWN_ORDER, Observation, observe
 from ...simulator.core.tape import FILL_QUOTE, QUOTE, Tick
 from ...simulator.core.terms import Terms
 from ...simulator.core.venue import Venue
 from ...simulator.support.kernels import Records, record
-from .messages import Columns, Report, Round
+from .messages import Report, Round
 
 NO_FILL_QUOTES = np.empty(0, FILL_QUOTE)
-HOLDING = record("position", "shift")
+POSITION = record("position", "shift")
+# A round always has these. Any other column is left out while it is all zeros.
+ALWAYS_SENT = {
+    *("mid", "half_spread", "variance", "eta", "volume", "closing"),
+    *("target", "quantity", "price", "spread", "fee", "impact", "charge", "denied"),
+    *("pnl", "penalty"),
+}
 
 
 def describe_round(
@@ -27,28 +35,39 @@ def describe_round(
     refused: Mapping[str, str | None],
     names: Iterable[str],
 ) -> dict[str, Any]:
-    """Return a Round's fields, unchecked for speed. The tick's fill quotes are left out."""
+    """Return a Round's fields, unchecked for speed. What is hidden from agents is left out."""
     tick = venue.tick
-    reports = {}
-    for name in names:
-        account, outcome = venue.accounts[name], outcomes.get(name)
-        reports[name] = {
-            "position": account.position.tolist(),
-            "shift": account.shift.tolist(),
-            "budget_left": account.budget_left,
-            "halted": account.standing.halt_reason is not None,
-            "outcome": None if outcome is None else _columns(outcome),
-            "refused": refused.get(name),
-        }
     return {
         "run": run,
         "tick": tick.number,
         "time_ns": tick.time_ns,
         "quotes": _columns(tick.quotes),
         "features": dict(zip(venue.terms.market_features, tick.features.T.tolist(), strict=True)),
-        "accounts": reports,
+        "accounts": {
+            name: _report(venue.accounts[name], outcomes.get(name), refused.get(name))
+            for name in names
+        },
         "final": False,
     }
+
+
+def _report(account: Account, outcome: Records | None, refused: str | None) -> dict[str, Any]:
+    report = {
+        "position": account.position.tolist(),
+        "shift": account.shift.tolist(),
+        "equity": account.equity,
+        "budget_left": account.budget_left,
+        "halted": account.standing.halt_reason is not None,
+        "outcome": None if outcome is None else _columns(outcome),
+        "refused": refused,
+    }
+    if account.terms.follows_equity:
+        report["max_position"] = account.rules["max_position"].tolist()
+    elif outcome is not None:
+        report["outcome"].pop("largest", None)
+    if (orders := account.own_orders) is not None:
+        report["bids"], report["asks"] = orders.swapaxes(0, 1).tolist()
+    return report
 
 
 def encode_round(fields: dict[str, Any]) -> bytes:
@@ -71,24 +90,38 @@ def observe_round(terms: Terms, message: Round, name: str) -> tuple[Observation,
     features = np.array(columns, np.float32).reshape(len(columns), count).T.copy()
     quotes = _records(message.quotes, QUOTE, count)
     tick = Tick(message.tick, message.time_ns, quotes, NO_FILL_QUOTES, features)
-    held = _records(vars(report), HOLDING, count)
-    obs = observe(terms, tick, held["position"], held["shift"], report.budget_left)
-    return obs, None if report.outcome is None else _records(report.outcome, OUTCOME, count)
+    held = _records(vars(report), POSITION, count)
+    holdings = (held["position"], held["shift"], report.budget_left, report.equity)
+    obs = observe(terms, tick, *holdings, _own_orders(report, count))
+    if report.outcome is None:
+        return obs, None
+    return obs, _records({"largest": terms.max_position} | report.outcome, OUTCOME, count)
 
 
 def load_kernels(terms: Terms) -> None:
     """Observe a blank tick, since the first call takes longer than a live tick lasts."""
     count = len(terms.instruments)
     features = np.zeros((count, len(terms.market_features)), np.float32)
-    held = np.zeros(count, HOLDING)
+    held = np.zeros(count, POSITION)
     tick = Tick(0, 0, np.ones(count, QUOTE), NO_FILL_QUOTES, features)
     observe(terms, tick, held["position"], held["shift"], 0.0)
 
 
+def _own_orders(report: Report, count: int) -> Records | None:
+    if report.bids is None:
+        return None
+    table = np.array([report.bids, report.asks], np.float64).reshape(2, count, -1, len(OWN_ORDER))
+    # An unknown queue is infinite, which JSON writes as null.
+    table[np.isnan(table)] = np.inf
+    return table.swapaxes(0, 1).copy().view(OWN_ORDER)[..., 0]
+
+
 def _columns(records: Records) -> dict[str, list[float]]:
     table = records.view(np.float64).reshape(len(records), -1)
-    return dict(zip(records.dtype.names or (), table.T.tolist(), strict=True))
+    columns = zip(records.dtype.names or (), table.T.tolist(), strict=True)
+    return {name: column for name, column in columns if name in ALWAYS_SENT or any(column)}
 
 
-def _records(columns: Columns, dtype: Any, count: int) -> Records:
-    return np.fromiter(zip(*map(columns.__getitem__, dtype.names), strict=True), dtype, count)
+def _records(columns: Mapping[str, Any], dtype: Any, count: int) -> Records:
+    table = [columns.get(name) or repeat(0.0, count) for name in dtype.names]
+    return np.fromiter(zip(*table, strict=True), dtype, count)

@@ -4,20 +4,19 @@ from collections import Counter
 from itertools import islice
 from typing import Any
 
-import numpy as np
-
-from ...simulator.core import order as core
 from ...simulator.journal.playback import Playback
 from ...simulator.journal.recorder import Recorder
 from ...simulator.settings import Settings
 from ...simulator.support.randomness import for_agents
 from ..bus.client import Bus
-from ..bus.messages import PROTOCOL, Hello, Order, Round, Welcome, decode
+from ..bus.messages import PROTOCOL, Hello, OrderMessage, Round, Welcome, decode
+from ..bus.orders import read_order
 from ..bus.rounds import describe_round
 from .roster import Roster
 
 LARGEST_HELLO_BYTES = 1_024
-ORDER_BYTES_AN_INSTRUMENT = 128
+# Full ladders on both sides, and as many again for the greedy order.
+ORDER_BYTES_AN_INSTRUMENT = 2_048
 MOST_WELCOMES_AT_ONCE = 64
 # Instrument-ticks in one Welcome, which keeps it near a megabyte.
 CATCH_UP_PAGE = 4_096
@@ -49,7 +48,7 @@ class Gate:
         """The venue has just settled, with these outcomes."""
         self._outcomes, self._refused, self.answers = outcomes, self.answers, {}
         self.closed = False
-        self.roster.waiting = set(self.roster.seated)
+        self.roster.open_tick(self._bus.uptime)
         self._messages.clear()
         self._untimed.clear()
         number = self._venue.tick.number
@@ -73,7 +72,7 @@ class Gate:
             venue.refuse(name, "rate_limit")
         elif len(payload) > self._largest_order:
             venue.refuse(name, "oversized")
-        elif (order := decode(Order, payload)) is None:
+        elif (order := decode(OrderMessage, payload)) is None:
             venue.refuse(name, "malformed")
         elif (sender := self.roster.sender(name, order.token)) != name:
             venue.refuse(sender or name, "wrong_account" if sender else "wrong_token")
@@ -81,9 +80,10 @@ class Gate:
             # Only its own messages count against an account, or another could use them up.
             self._take_own_order(name, order)
 
-    def _take_own_order(self, name: str, order: Order) -> None:
+    def _take_own_order(self, name: str, order: OrderMessage) -> None:
         venue, now = self._venue, self._bus.uptime
         number = venue.tick.number
+        self.roster.answered(name)
         if order.tick == number and name in self.answers:
             self._messages[name] += 1
             return venue.refuse(name, "repeated")
@@ -92,11 +92,7 @@ class Gate:
         if order.tick != number or self.closed:
             self._messages[name] += 1
             return venue.refuse(name, "early" if order.tick > number else "late")
-        target, greedy = (
-            None if values is None else core.Order(np.array(values, np.float64))
-            for values in (order.target, order.greedy)
-        )
-        self.answers[name] = venue.accept(name, target and core.Order(target.target, greedy=greedy))
+        self.answers[name] = venue.accept(name, read_order(order, len(venue.terms.instruments)))
         self.roster.heard(name, now)
         self.roster.waiting.discard(name)
 

@@ -40,13 +40,15 @@ class Roster:
         self._hashes: dict[str, str | None] = {name: digest for name, digest, _ in rows}
         self._presence = {name: Presence() for name in self._hashes}
         self._drops: Counter[str] = Counter()
+        # For accounts with resting orders: when the first tick that they have not answered opened.
+        self._unanswered_since: dict[str, float] = {}
         self.seated = {name for name, _, seated in rows if seated}
         self.waiting = set(self.seated)
 
     def expect(self, tokens: Mapping[str, str | None]) -> None:
         """Open these accounts, and wait for them alone. A token keeps one for its own agent."""
-        for name in list(self.seated):
-            self.unseat(name)
+        for name in list(self._hashes):
+            (self.unseat if name in tokens else self.dismiss)(name)
         for name, token in tokens.items():
             self._open(name, token)
             self._set_seat(name, True)
@@ -89,7 +91,7 @@ class Roster:
         present.session, present.heard_at = hello.session, now
         if hello.state == "leaving":
             present.session = None
-            self.unseat(name)
+            self.dismiss(name)
         elif hello.state == "starting":
             present.ready_at = None
         else:
@@ -111,7 +113,30 @@ class Roster:
         if name in self.seated:
             self._set_seat(name, False)
 
-    def drop_overdue(self, opened_at: float, now: float) -> None:
+    def dismiss(self, name: str) -> None:
+        """The agent has gone: wait for it no more, and leave no order of its in the market."""
+        self.unseat(name)
+        self._unanswered_since.pop(name, None)
+        if order := self._venue.orders.get(name):
+            order.ladders = (order.greedy or order).ladders = None
+        self._venue.cancel(name)
+        self._venue.commit()
+
+    def open_tick(self, now: float) -> None:
+        self.waiting = set(self.seated)
+        self._unanswered_since = {
+            name: self._unanswered_since.get(name, now)
+            for name, account in self._venue.accounts.items()
+            if account.resting is not None
+        }
+
+    def answered(self, name: str) -> None:
+        """Even an order that comes too late shows that its agent is there."""
+        self._unanswered_since.pop(name, None)
+
+    def drop_overdue(self, opened_at: float, connected_at: float, now: float) -> None:
+        """Time away from the broker counts against no agent."""
+        opened_at = max(opened_at, connected_at)
         settings, wait = self._settings, self._settings.wait_seconds
         if settings.clock == "live":
             wait = min(wait, LIVE_WAIT_SECONDS)
@@ -123,11 +148,18 @@ class Roster:
             if now > due:
                 self._drops[name] += 1
                 self._venue.refuse(name, "timeout")
-                self.unseat(name)
+                self.dismiss(name)
                 log.warning(
                     f"Agent {name} gave no order for tick {self._venue.tick.number} in "
                     f"{due - opened_at:.0f} s, and is dropped: the desk goes on without waiting "
-                    "for it, and its positions stay."
+                    "for it. Its positions stay, and its resting orders are cancelled."
+                )
+        for name, since in list(self._unanswered_since.items()):
+            if name not in self.seated and now > max(since, connected_at) + settings.wait_seconds:
+                self.dismiss(name)
+                log.warning(
+                    f"Agent {name} has given no order for {settings.wait_seconds:g} s, so its "
+                    "resting orders are cancelled."
                 )
 
     def _open(self, name: str, token: str | None) -> None:

@@ -173,7 +173,7 @@ class Execution:
         self.venue.commit()
         self._number, self._asked_at = tick.number, None
         gate.open_tick(outcomes)
-        self._bus.metrics.note_settled(tick, outcomes)
+        self._bus.metrics.ticks += 1
         self._bus.state = "trading"
         self._publish(gate)
 
@@ -208,8 +208,8 @@ class Execution:
 
     def _obey(self, gate: Gate) -> None:
         for kind, name in self.venue.obey():
-            if kind == "leave" and name:
-                gate.roster.unseat(name)
+            if kind == "leave" and name in self.venue.accounts:
+                gate.roster.dismiss(name)
         self.venue.commit()
         halted = {name for name, a in self.venue.accounts.items() if a.standing.halt_reason}
         for name in sorted(halted - self._halted):
@@ -230,7 +230,7 @@ class Execution:
         if self._asked_at is None:
             # Time counts only as far as our own heartbeat has come back through the broker,
             # so that neither an outage nor another's flood gets an agent dropped.
-            gate.roster.drop_overdue(max(gate.opened_at, self._connected_at), self._echoed_at)
+            gate.roster.drop_overdue(gate.opened_at, self._connected_at, self._echoed_at)
             if now - self._published_at > REPEAT_SECONDS:
                 self._publish(gate)
         self._obey(gate)

@@ -58,8 +58,11 @@ async def work(job: dict[str, Any]) -> bool:
 
 
 async def _then_idle(service: Any) -> None:
+    from ...simulator.support.isolation import taking_turns
+
+    with taking_turns():
+        await service
     # To the supervisor, an agent that exits unasked has crashed.
-    await service
     await asyncio.Event().wait()
 
 

@@ -16,7 +16,7 @@ def preload(job: dict[str, Any]) -> None:
         import_module("..agent_host", __package__)
         kind = job["agent"].partition("=")[2].partition("@")[0]
         if kind in BUILT_IN:
-            AgentSpec(job["name"], kind).agent_class()
+            AgentSpec(job["name"], kind).preload()
 
 
 def _load_kernels() -> None:

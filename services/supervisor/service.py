@@ -60,7 +60,7 @@ class Supervisor:
     async def run(self) -> bool:
         """Return True when the run has reached its end, and False at a signal."""
         on_stop_signal(self._stop.set)
-        port, run = self._page_port(), self._folder.path
+        port, run = self._choose_port(), self._folder.path
         with socket.create_server((LOOPBACK, 0)) as listener:
             address = self._address or BrokerAddress(host=LOOPBACK, port=listener.getsockname()[1])
             if self._address:
@@ -130,7 +130,11 @@ class Supervisor:
         broker = {"listener": listener, "secret": credentials.secret, "desk": DEFAULT_DESK}
         return [broker | {"name": "broker"}, *clients]
 
-    def _page_port(self) -> int:
+    @property
+    def page_port(self) -> int:
+        return self._children["monitor"].job["port"]
+
+    def _choose_port(self) -> int:
         try:
             return _claim(DEFAULT_PORT if self._chosen_port is None else self._chosen_port)
         except OSError as error:
@@ -195,11 +199,10 @@ class Supervisor:
         if heartbeat is None:
             return
         if topic.endswith("/monitor") and self._url is None and heartbeat.state == "running":
-            port = self._children["monitor"].job["port"]
-            self._url = f"http://{LOOPBACK}:{port}/"
+            self._url = f"http://{LOOPBACK}:{self.page_port}/"
             self._list_processes()
             self._tell(f"Live page: {self._url}")
-            self._listening(port)
+            self._listening(self.page_port)
         elif heartbeat.pulse and "desk" in heartbeat.pulse:
             if heartbeat.state == "trading" and not self._trading:
                 self._trading = True
