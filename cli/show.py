@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from ..simulator.journal.folder import find_run, read_processes
+from ..simulator.journal.folder import find_run, is_running, read_processes
+from ..simulator.support.errors import InputError
 from . import options
 from .output import notice
 from .runs import AnyRun
@@ -13,32 +14,24 @@ def show(run: AnyRun = None, port: options.Port = None) -> None:
     run = find_run(run)
     if url := read_processes(run)["url"]:
         print(f"The desk of {run} is running. Its page is at {url}")
+    elif is_running(run):
+        raise InputError(f"{run} is being traded, and has no page yet. Try again in a moment.")
     else:
         show_run(run, port)
 
 
 def show_run(run: Path, port: int | None) -> None:
-    """Serve the run's page until Ctrl-C. With no port, take the usual one, or any that is free."""
+    """Serve the run's page until Ctrl-C."""
     import asyncio
-    from contextlib import AsyncExitStack
 
-    from ..services.bus.address import DEFAULT_PORT
     from ..services.monitor.stored import stored_state
     from ..services.monitor.web import serving
     from ..services.process import on_stop_signal
-    from ..simulator.support.errors import InputError
 
     async def serve() -> None:
         state, stop = stored_state(run), asyncio.Event()
         on_stop_signal(stop.set)
-        async with AsyncExitStack() as stack:
-            first = DEFAULT_PORT if port is None else port
-            try:
-                bound = await stack.enter_async_context(serving(state, "127.0.0.1", first))
-            except InputError:
-                if port is not None:
-                    raise
-                bound = await stack.enter_async_context(serving(state, "127.0.0.1", 0))
+        async with serving(state, "127.0.0.1", port) as bound:
             notice(f"The page of {run} is at http://127.0.0.1:{bound}/ until Ctrl-C.")
             await stop.wait()
 

@@ -169,7 +169,10 @@ def test_the_monitor_loads_no_numerical_library():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-async def test_a_busy_port_is_named():
+async def test_a_busy_port_is_named_if_it_was_chosen_and_else_passed_over(monkeypatch):
     async with serving(State(Board()), "127.0.0.1", 0) as port:
+        monkeypatch.setattr(web, "DEFAULT_PORT", port)
+        async with serving(State(Board()), "127.0.0.1", None) as other:
+            assert other != port
         with pytest.raises(InputError, match="Choose another --port"):
             await serving(State(Board()), "127.0.0.1", port).__aenter__()

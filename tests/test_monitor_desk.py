@@ -51,6 +51,7 @@ def test_the_page_follows_a_run_through_its_whole_life(desktop, cli):  # noqa: F
             finally:
                 joined.terminate()
         expect(row).to_contain_text("stopped")
+        assert desk.url in cli.run("show", desk.run).stdout
         assert errors == []
         assert all(url.startswith(desk.url) for url in requests)
         stopped_at = desk.stop()["ticks"]

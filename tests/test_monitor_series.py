@@ -152,6 +152,13 @@ def test_without_its_journal_the_monitor_draws_what_heartbeats_give(tmp_path, st
     assert not (elsewhere / "curves.json").exists()
 
 
+@pytest.mark.parametrize(("market", "name"), [("/a/b.csv", "b.csv"), ("kraken:BTC/USD",) * 2])
+def test_only_a_path_is_shortened_to_name_the_market(stored, market, name):
+    state = stored_state(stored)
+    state.board.desk.market = market
+    assert view(state)["desk"]["name"] == name
+
+
 def test_an_agent_is_failing_only_while_it_fails(tmp_path):
     with Bench(tmp_path, {"a": raising}) as bench:
         state = watching(bench.trade(100))

@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -110,7 +111,7 @@ class Board:
             "accounts": self._accounts(states),
         }
 
-    def _accounts(self, states: dict[str, str]) -> list[dict[str, Any]]:
+    def _accounts(self, states: Mapping[str, Any]) -> list[dict[str, Any]]:
         desk, rows = self.desk, []
         if desk is None:
             return rows

@@ -47,7 +47,7 @@ class Reader:
         self._connect, self._run = connect, run
         self.instruments: list[str] = []
         # A tick never changes once it is journaled.
-        self.time = lru_cache(KEPT_TICKS)(self._time)
+        self.time = lru_cache(4 * KEPT_TICKS)(self._time)
         self.mid = lru_cache(4 * KEPT_TICKS)(self._mid)
         self.totals = lru_cache(KEPT_TICKS)(self._totals)
 

@@ -1,7 +1,7 @@
 """What the page's charts draw, from the run's journal, for the ticks that the user has chosen."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ...simulator.display import time_labels
@@ -55,9 +55,8 @@ class Series:
         self._accounts = reader.accounts()
         self.first = min(reader.first_tick(), desk.tick)
         self.daily = reader.is_daily(self.first, desk.tick)
-        self._stop = (
-            desk.tick if choice.stop is None else max(min(choice.stop, desk.tick), self.first)
-        )
+        stop = desk.tick if choice.stop is None else min(choice.stop, desk.tick)
+        self._stop = max(stop, self.first)
         self._start = min(max(choice.start or 0, self.first), self._stop)
 
     def history(self) -> dict[str, Any]:
@@ -99,14 +98,6 @@ class Series:
         if len(fills) > MOST_FILLS:
             since = fills[0].tick + 1
             fills = [fill for fill in fills if fill.tick >= since]
-        left_out = (
-            f"Fills before those {self._when(since)} are left out: zoom in, or choose an agent."
-        )
-        left_out = left_out if since > start else ""
-        if sum(one.resting_orders for one in self._desk.accounts.values()) > len(
-            self._desk.resting
-        ):
-            left_out += f" Only {len(self._desk.resting):,} of the desk's resting orders are shown."
         ticks = even_ticks(start, stop)
         resting = self._desk.resting if stop == self._desk.tick else []
         return {
@@ -114,10 +105,18 @@ class Series:
             "prices": [(tick, reader.mid(tick, instrument)) for tick in ticks],
             "price_times": None if self._desk.synthetic else self._times(ticks),
             "fills": [self._describe(fill) for fill in fills],
-            "left_out": left_out.strip(),
+            "left_out": " ".join(self._left_out(since if since > start else None)),
             "resting": [order.model_dump() for order in resting if order.instrument == instrument],
             "markouts": self._markouts(instrument, fills),
         }
+
+    def _left_out(self, fills_before: int | None) -> Iterator[str]:
+        if fills_before:
+            when = self._when(fills_before)
+            yield f"Fills before those {when} are left out: zoom in, or choose an agent."
+        sent = len(self._desk.resting)
+        if sent < sum(account.resting_orders for account in self._desk.accounts.values()):
+            yield f"Only {sent:,} of the desk's resting orders are shown."
 
     def _point(self, tick: int) -> Point:
         values: dict[str, dict[str, float]] = defaultdict(dict)

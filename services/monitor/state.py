@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from itertools import pairwise
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -84,8 +84,10 @@ class State:
         about = series.pop("desk")
         # One tick does not tell whether its time is a day's end.
         [now] = time_labels([desk.time_ns], about["daily"]) if desk.tick else [None]
+        # An exchange's symbol, such as BTC/USD, is no path.
+        name = Path(desk.market).name if Path(desk.market).is_absolute() else desk.market
         view["desk"] = desk.model_dump(exclude={"accounts", "latencies", "resting"}) | about
-        view["desk"] |= {"name": PurePath(desk.market).name, "time": now, "progress": progress}
+        view["desk"] |= {"name": name, "time": now, "progress": progress}
         view["desk"] |= {"stored": board.stored, "time_ms": desk.time_ns // 10**6}
         for account in view["accounts"]:
             account["notes"][:0] = _halt_notes(account, series["halts"], desk, about["daily"])

@@ -14,6 +14,7 @@ from pydantic_core import to_json
 
 from ...simulator import display
 from ...simulator.support.errors import InputError
+from ..bus.address import DEFAULT_PORT
 from .series import Choice
 from .state import State
 
@@ -100,22 +101,31 @@ def _build_app(
     return app, last_look
 
 
-@asynccontextmanager
-async def serving(
-    state: State, host: str, port: int, host_names: Iterable[str] = ()
-) -> AsyncIterator[int]:
-    """Serve the page for as long as the context lasts. Yield the port."""
-    app, last_look = _build_app(state, [host, *host_names])
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
-    await runner.setup()
+async def _listen(runner: web.AppRunner, host: str, port: int | None) -> None:
     try:
-        try:
-            await web.TCPSite(runner, host, port).start()
-        except OSError as error:
+        await web.TCPSite(runner, host, DEFAULT_PORT if port is None else port).start()
+    except OSError as error:
+        if port is not None:
             raise InputError(
                 f"The monitor cannot listen at {host}:{port}: {error.strerror}. "
                 "Choose another --port."
             ) from None
+        await _listen(runner, host, 0)
+
+
+@asynccontextmanager
+async def serving(
+    state: State, host: str, port: int | None, host_names: Iterable[str] = ()
+) -> AsyncIterator[int]:
+    """Serve the page for as long as the context lasts. Yield the port.
+
+    With no port given, it is the usual one, or else any that is free.
+    """
+    app, last_look = _build_app(state, [host, *host_names])
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
+    await runner.setup()
+    try:
+        await _listen(runner, host, port)
         yield runner.addresses[0][1]
     finally:
         await last_look()
