@@ -99,7 +99,7 @@ def test_the_markout_at_the_next_tick_is_the_ledgers(tmp_path):
     with Bench(tmp_path, {"m": quoting}, {"market.instruments": 1}) as bench:
         bench.trade(150).venue.cancel("m")
         bench.agents.clear()
-        seen = view(watching(bench.trade(30)))
+        seen = view(watching(bench.trade(30)), start=0)
     [(_, curve)] = seen["markouts"]["curves"]
     assert curve[seen["markouts"]["ticks"].index(1)] == pytest.approx(
         seen["accounts"][0]["markout_bps"]
