@@ -11,7 +11,7 @@ from ..simulator.support.errors import InputError
 from ..simulator.support.plugins import is_class_reference, was_named
 from .checkpoint import Checkpoint, read_checkpoint
 
-TERMS_OF_TRADE = ("market", "costs", "risk")
+TERMS_OF_TRADE = ("market", "costs", "risk", "matching")
 # A training goes on under all the settings that it began with.
 CONTINUED = (*TERMS_OF_TRADE, "exploration", "rehearsal", "forecast")
 CODE_KEYS = ("learning.network", "learning.reward")

@@ -70,10 +70,12 @@ class Runner:
             spec.check_holds(spec.checkpoint, saved)
             check_features(spec.checkpoint, saved.terms, terms)
             self._place = Place(avoided=unseen.recurring_periods(saved.trained_on, terms, settings))
-        self.terms = _copy_of(terms, **{"menu": saved.terms.menu} if saved else {})
-        self.settings = settings_for(saved, settings) if saved else settings
+        if saved:
+            terms = terms.own_copy().model_copy(update={"menu": saved.terms.menu})
+            settings = settings_for(saved, settings)
+        self.terms, self.settings = terms, settings
         self.rng = random_stream(settings.seed, "agent", spec.name)
-        self.code = AgentCode(spec, self.settings)
+        self.code = AgentCode(spec, settings)
         self.agent = self._start(saved)
         if spec.checkpoint and not settings.learning.keep_learning:
             self.freeze()
@@ -99,11 +101,10 @@ class Runner:
         self._unlearned: Step | None = None
         # The last decision on the account, and the last in rehearsal.
         self._awaiting_outcome: dict[bool, tuple[Observation, Decision]] = {}
-        self._shown_terms = terms, _copy_of(terms)
 
     def _start(self, saved: Checkpoint | None) -> Agent:
         def start() -> Agent:
-            terms, settings = _copy_of(self.terms), self.settings.model_copy(deep=True)
+            terms, settings = self.terms.own_copy(), self.settings.model_copy(deep=True)
             agent = create_agent(self.code.kind, terms, settings, self.rng, saved)
             if saved:
                 agent.load_state(saved.state)
@@ -176,8 +177,6 @@ class Runner:
         last, self._unlearned = self._awaiting_outcome.pop(rehearsal, None), None
         if last and outcome is not None and last[0].tick + 1 == tick:
             self._unlearned = Step(*last, outcome, obs)
-        if self.code.scope:
-            obs.terms = self._own_copy(obs.terms)
         try:
             decision = self.code.run(self.agent.act, obs)
             if not isinstance(decision, Decision):
@@ -299,11 +298,6 @@ class Runner:
         first, last = self._learned or (first_time_ns, last_time_ns)
         self._learned = (min(first, first_time_ns), max(last, last_time_ns))
 
-    def _own_copy(self, terms: Terms) -> Terms:
-        if terms is not self._shown_terms[0]:
-            self._shown_terms = terms, _copy_of(terms)
-        return self._shown_terms[1]
-
 
 def load(checkpoint: str | Path) -> Agent:
     """Return a checkpoint's agent, frozen, at the costs that it was trained at."""
@@ -320,7 +314,3 @@ def frozen_runner(spec: AgentSpec, choices: dict[str, Any]) -> Runner:
     # The learning settings may name code, so the runner must be the one to judge them.
     settings = validate(Settings, saved.settings | {"learning": {}})
     return Runner(spec, saved.terms, settings.changed(choices))
-
-
-def _copy_of(terms: Terms, **changes: Any) -> Terms:
-    return Terms.model_validate(terms.model_dump() | changes)

@@ -75,5 +75,7 @@ def _with_columns(specs: Sequence[AgentSpec], choices: dict[str, Any]) -> dict[s
     market = str(choices.get("market.file") or load_settings(choices).market.name)
     if not columns or market in MARKETS or is_class_reference(market):
         return choices
-    shown = validate(_Shown, {"features": choices.get("market.features", [])}, "market.").features
+    # A frame shows all its own columns unless some are chosen.
+    given = choices.get("market.features", ["*"] if market.startswith("frame#") else [])
+    shown = validate(_Shown, {"features": given}, "market.").features
     return choices | {"market.features": list(dict.fromkeys([*shown, *columns]))}
