@@ -6,6 +6,7 @@ from typing import Any
 
 from ..simulator.core.terms import Terms
 from ..simulator.markets import is_exchange
+from ..simulator.markets.paths import absolute, with_paths
 from ..simulator.settings import Settings, by_dotted_key, load_settings
 from ..simulator.support.errors import InputError
 from ..simulator.support.plugins import is_class_reference, was_named
@@ -45,7 +46,7 @@ def brought_choices(
     (first, settings), *others = saved.items()
     if "market.name" in choices or not _may_bring(settings["market"]):
         return brought
-    if any(other["market"] != settings["market"] for _, other in others):
+    if any(_market_of(other) != _market_of(settings) for _, other in others):
         return brought
     ours = _keys_of(settings, sections)
     for path, other in others:
@@ -110,6 +111,10 @@ def check_features(path: Path, trained: Terms, terms: Terms) -> None:
         f"{path} was trained on other features than {terms.market} now gives: {difference}. "
         f"{remedy}, or train again."
     )
+
+
+def _market_of(settings: Mapping[str, Any]) -> Any:
+    return with_paths(load_settings({"market": settings["market"]}), absolute).market
 
 
 def _may_bring(market: Mapping[str, Any]) -> bool:

@@ -11,7 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
-from typing import Any, TextIO
+from typing import Any, Literal, TextIO
 
 from ..simulator.support.text import money, printable
 
@@ -67,26 +67,38 @@ def print_json(result: dict[str, Any]) -> None:
 
 def table_text(headings: Sequence[str], rows: Sequence[Sequence[Any]], width: float) -> str:
     """Floats are money, and None is a dash. Columns past the width go on below, never cut."""
-    columns = []
-    for heading, *values in zip(headings, *rows, strict=True):
-        cells = [heading, *map(_cell, values)]
-        wordy = not any(re.fullmatch(FIGURE, cell) for cell in cells)
-        pad = str.ljust if wordy or not columns else str.rjust
-        longest = max(map(len, cells))
-        columns.append([pad(cell, longest) for cell in cells])
-    gap = "  " if sum(len(column[0]) + 2 for column in columns) - 2 <= width else " "
-    names, *others = columns
+    from rich import box
+    from rich.cells import cell_len
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    names, *others = [[*map(_cell, cells)] for cells in zip(headings, *rows, strict=True)]
+
+    def room(columns: list[list[str]]) -> int:
+        return sum(max(map(cell_len, cells)) + 1 for cells in columns) - 1
+
     blocks = [[names]]
-    for column in others:
-        used = sum(len(shown[0]) + len(gap) for shown in blocks[-1])
-        if blocks[-1][1:] and used + len(column[0]) > width:
+    for cells in others:
+        if blocks[-1][1:] and room([*blocks[-1], cells]) > width:
             blocks.append([names])
-        blocks[-1].append(column)
-    texts = []
+        blocks[-1].append(cells)
+    # Where a second space between the columns fits, it is easier to read.
+    padding = (0, int(room([names, *others]) + len(others) <= width), 0, 0)
+    console = Console(file=(text := io.StringIO()), width=1_000_000, color_system=None)
     for block in blocks:
-        head, *lines = map(gap.join, zip(*block, strict=True))
-        texts.append("\n".join(line.rstrip() for line in (head, "─" * len(head), *lines)))
-    return "\n\n".join(texts)
+        columns = [Column(Text(cells[0]), justify=_side(cells, cells is names)) for cells in block]
+        table = Table(
+            *columns, box=box.SIMPLE_HEAD, padding=padding, show_edge=False, pad_edge=False
+        )
+        for row in list(zip(*block, strict=True))[1:]:
+            table.add_row(*map(Text, row))
+        console.print(table, "")
+    return re.sub(r" +\n", "\n", text.getvalue()).rstrip()
+
+
+def _side(cells: list[str], first: bool) -> Literal["left", "right"]:
+    return "left" if first or not any(re.fullmatch(FIGURE, cell) for cell in cells) else "right"
 
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:

@@ -14,7 +14,7 @@ from tickdesk.simulator.settings import load_settings
 HEAD = """\
 import sys, time
 import numpy as np
-from tickdesk.agents import Agent, Decision
+from tickdesk.agents import Agent, Decision, Limit
 
 class Mine(Agent):
 """
@@ -84,6 +84,17 @@ BROKEN = {
     "always eight": ("return Decision(np.zeros(8))", "", "shapes", "8 values for 1"),
     "nan": ("return Decision(np.nan if obs.tick == 150 else 0)", "", "finite", "tick 150 is nan"),
     "units": ("return Decision(0, greedy=100)", "", "range", "greedy at tick 0 is 100"),
+    "weights": ("return Decision(weights=50)", "", "range", "weights at tick 0 is 50"),
+    "few weights": ("return Decision(weights=[0, 0])", "", "shapes", "2 values for 8"),
+    "nan price": ("return Decision(bid=Limit(np.nan, 1))", "", "finite", "Limit at tick 0"),
+    "short limit": ("return Decision(0, ask=Limit(obs.ask, -1))", "", "limit sizes", "below 0"),
+    "deep ladder": ("return Decision(bid=Limit(np.ones((8, 9)), 1))", "", "runs", "up to 8"),
+    "moving limit": (
+        "self.n = getattr(self, 'n', 0) + 1\nreturn Decision(bid=Limit(obs.bid, 1 / self.n))",
+        "",
+        "saved state",
+        "tick 100",
+    ),
     "forgetful": (COUNTING, "", "saved state", "different order at tick 100"),
     "unsavable": ("return Decision(0)", "def save_state(s): return {1: s}", "saved state", "Mine"),
     "metrics": ("return Decision(0)", "def metrics(s): return {'kl': np.inf}", "metrics", "kl"),
@@ -117,7 +128,7 @@ def test_a_hang_is_cut_short_and_its_line_named(tmp_path, monkeypatch):
     assert "no answer in 1 seconds (mine.py, line 7)" in found["runs"]
 
 
-@pytest.mark.parametrize("agent", ["momentum", "random", "q-learning", "dqn", "ppo"])
+@pytest.mark.parametrize("agent", ["momentum", "random", "q-learning", "dqn", "ppo", "join-best"])
 def test_built_in_agents_keep_the_contract(agent):
     assert failures(agent, **{"rehearsal.steps_per_tick": 0, "desk.clock": "lockstep"}) == {}
 

@@ -7,21 +7,23 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ...simulator.core import advice
-from ...simulator.core.account import Account, Limits
-from ...simulator.core.risk import DUST
+from ...simulator.core.account import Limits
+from ...simulator.core.observation import Observation
+from ...simulator.core.order import Order
+from ...simulator.core.venue import Venue
 from ...simulator.markets.feed import Feed
 from ...simulator.settings import Settings
 from ...simulator.support.errors import InputError
-from ...simulator.support.kernels import Floats, Records
+from ...simulator.support.kernels import Records
 from ...simulator.support.plugins import describe_failure
 from ..checkpoint import Place
+from ..loop import play
 from ..registry import AgentSpec
 from ..runner import Runner
 
@@ -31,14 +33,22 @@ TRIAL_SECONDS = 3.0
 REHEARSAL_STEPS = 4_096
 HANG_SECONDS = 60
 
-REMEDIES = {
+ORDER_CHECKS = {
+    "shapes": "one number for each instrument",
+    "finite": "no NaN or infinity",
+    "range": "within the largest position",
+    "limit sizes": "none below 0",
+}
+CHECK_OF_REFUSAL = dict(
+    zip(("wrong_shape", "not_finite", "position_limit", "negative_size"), ORDER_CHECKS, strict=True)
+)
+REMEDIES = {check: advice.REMEDIES[reason] for reason, check in CHECK_OF_REFUSAL.items()} | {
+    "range": f"{advice.REMEDIES['position_limit']} Weights are fractions of equity.",
     "runs": "Mend what this names. On the desk, an agent that raises gives no order.",
-    "shapes": advice.REMEDIES["wrong_shape"],
-    "finite": advice.REMEDIES["not_finite"],
-    "range": advice.REMEDIES["position_limit"],
     "speed": "Do less on each tick, lower desk.ticks_per_second, or set desk.clock=lockstep.",
     "repeatability": "Draw random numbers from self.rng, read no clock, and keep state on self.",
-    "saved state": "Have save_state() return all that act() depends on, and load_state() set it.",
+    "saved state": "Have save_state() return all that act() depends on, and load_state() set it. "
+    "Of the random generators, only self.rng is saved.",
     "metrics": 'Return a dictionary of finite numbers, such as {"loss": 0.1}.',
 }
 
@@ -58,43 +68,62 @@ class _Breach(Exception):
     """The agent broke the contract in the way that the text says."""
 
 
-class _Trial:
-    """One agent on one account. orders holds the target and the greedy target of each tick."""
+class _Trial(Runner):
+    """One agent on an account of its own. It notes each order, and the first fault of each kind."""
 
     def __init__(self, spec: AgentSpec, settings: Settings) -> None:
         feed = Feed(settings)
-        self.settings, self.terms = settings, feed.terms
-        self._ticks = feed.ticks()
-        self.tick = next(self._ticks)
-        self.account = Account(self.terms, self.tick, Limits.of(settings, self.terms, desk=False))
-        self.orders: list[tuple[Floats, Floats]] = []
+        ticks = feed.ticks()
+        self.venue = Venue(feed.terms, Limits.of(settings, feed.terms, desk=False), next(ticks))
+        self.orders: list[str] = []
         self.seconds: list[float] = []
-        self._outcome: Records | None = None
+        self.faults: dict[str, str] = {}
         with _deadline():
-            self.runner = Runner(spec, self.terms, settings)
-            self.runner.rehearsal.due = min(self.runner.rehearsal.due, REHEARSAL_STEPS)
-            self.runner.prepare()
+            super().__init__(spec, feed.terms, settings)
+            self.rehearsal.due = min(self.rehearsal.due, REHEARSAL_STEPS)
+            self.prepare()
+        self._rounds = play(self.venue, [self], ticks)
+
+    def decide(self, obs: Observation, outcome: Records | None) -> Order | None:
+        order = super().decide(obs, outcome)
+        if order and not obs.rehearsal:
+            self.orders.append(_spelled(order))
+            self._note_fault("weights" if order.weights else "target", order)
+            if order.greedy:
+                self._note_fault("greedy", order.greedy)
+        return order
 
     def play(self, ticks: int, seconds: float = math.inf) -> "_Trial":
-        for _, next_tick in zip(range(ticks), self._ticks, strict=False):
-            obs = self.account.observe(self.tick)
+        for _ in range(ticks):
+            started = time.perf_counter()
             with _deadline():
-                started = time.perf_counter()
-                order = self.runner.decide(obs, self._outcome)
-                self.runner.learn()
-                self.seconds.append(time.perf_counter() - started)
-            self.orders.append(_targets(order))
-            accepted = None if not order or self.account.refusal(order, self.tick) else order
-            self._outcome = self.account.settle(self.tick, next_tick, accepted)
-            self.tick = next_tick
+                if next(self._rounds, None) is None:
+                    break
+            self.seconds.append(time.perf_counter() - started)
             if len(self.orders) >= FEWEST_TICKS and sum(self.seconds[1:]) > seconds:
                 break
         return self
 
-    def values(self) -> Iterator[tuple[str, Floats]]:
-        for tick, order in enumerate(self.orders):
-            for name, values in zip(("target", "greedy"), order, strict=True):
-                yield f"{name} at tick {tick}", values
+    def _note_fault(self, name: str, order: Order) -> None:
+        """The account judges the order. This only finds the number that it objects to."""
+        account, tick = self.venue.accounts[self.name], self.venue.tick
+        reason, target = account.refusal(replace(order, greedy=None), tick), order.target
+        if not reason and order.weights and target is not None:
+            # Weights are cut to the limits, not refused, but these are surely percentages.
+            too_large = np.abs(target).max() > 2 * (self.terms.max_leverage or 1.0)
+            reason = "position_limit" if too_large else None
+        if reason not in CHECK_OF_REFUSAL:
+            return
+        ladders = Order(ladders=order.ladders)
+        if target is None or account.refusal(ladders, tick) == reason:
+            fault = "has a size below 0" if reason == "negative_size" else "is not finite"
+            text = f"A Limit at tick {tick.number} {fault}."
+        elif reason == "wrong_shape":
+            counts = f"{len(target)} values for {len(account.books)} instrument(s)"
+            text = f"The {name} at tick {tick.number} has {counts}."
+        else:
+            text = f"The {name} at tick {tick.number} is {target[np.abs(target).argmax()]:g}."
+        self.faults.setdefault(CHECK_OF_REFUSAL[reason], text)
 
 
 def check_agent(spec: AgentSpec, settings: Settings) -> Iterator[Finding]:
@@ -118,11 +147,11 @@ def check_agent(spec: AgentSpec, settings: Settings) -> Iterator[Finding]:
     if not first.passed:
         return
     trial = trials[0]
-    yield _find("shapes", lambda: _shapes(trials))
-    yield _find("finite", lambda: _finite(trials))
-    yield _find("range", lambda: _range(trials))
+    for check, passed in ORDER_CHECKS.items():
+        faults = [one.faults[check] for one in trials if check in one.faults]
+        yield Finding(check, not faults, faults[0] if faults else passed)
     yield _find("speed", lambda: _speed(trial))
-    yield _find("repeatability", lambda: _repeatability(trial))
+    yield _find("repeatability", lambda: _repeatability(trial, settings))
     yield _find("saved state", lambda: _saved_state(spec, settings, len(trial.orders)))
     yield _find("metrics", lambda: _metrics(trial))
 
@@ -136,29 +165,6 @@ def _find(check: str, test: Callable[[], str]) -> Finding:
         return Finding(check, False, f"{describe_failure(error)}.")
 
 
-def _shapes(trials: list[_Trial]) -> str:
-    for trial in trials:
-        count = len(trial.terms.instruments)
-        for place, values in trial.values():
-            if len(values) != count:
-                raise _Breach(f"The {place} has {len(values)} values for {count} instrument(s).")
-    return "one target for each instrument"
-
-
-def _finite(trials: list[_Trial]) -> str:
-    for place, values in (pair for trial in trials for pair in trial.values()):
-        for value in values[~np.isfinite(values)][:1]:
-            raise _Breach(f"The {place} is {value}.")
-    return "no NaN or infinity"
-
-
-def _range(trials: list[_Trial]) -> str:
-    for place, values in (pair for trial in trials for pair in trial.values()):
-        for value in values[np.abs(values) > 1 + DUST][:1]:
-            raise _Breach(f"The {place} is {value:g}.")
-    return "from -1 to 1"
-
-
 def _speed(trial: _Trial) -> str:
     # The median, because a first call may compile and a busy machine may stall any one.
     usual = statistics.median(trial.seconds)
@@ -169,12 +175,13 @@ def _speed(trial: _Trial) -> str:
     return text
 
 
-def _repeatability(trial: _Trial) -> str:
-    if not trial.runner.agent.repeatable:
+def _repeatability(trial: _Trial, settings: Settings) -> str:
+    if not trial.agent.repeatable:
         return "not promised"
-    again = _Trial(trial.runner.spec, trial.settings).play(len(trial.orders))
-    if (tick := _first_difference(trial, again)) is not None:
-        raise _Breach(f"Two runs with one seed gave different orders at tick {tick}.")
+    again = _Trial(trial.spec, settings).play(len(trial.orders))
+    for tick, (one, other) in enumerate(zip(trial.orders, again.orders, strict=True)):
+        if one != other:
+            raise _Breach(f"Two runs with one seed gave different orders at tick {tick}.")
     return "the same seed gives the same orders"
 
 
@@ -184,41 +191,33 @@ def _saved_state(spec: AgentSpec, settings: Settings, ticks: int) -> str:
     trial.play(half)
     with tempfile.TemporaryDirectory() as folder, _deadline():
         path = Path(folder, "agent.pt")
-        trial.runner.save(path, Place())
+        trial.save(path, Place())
         restored = Runner(spec, trial.terms, settings, path)
     # Frozen, because the step in flight at a restart is lost to learning by design.
-    trial.runner.freeze()
+    trial.freeze()
     restored.freeze()
     for _ in range(ticks - half):
-        obs = trial.account.observe(trial.tick)
+        obs = trial.venue.accounts[spec.name].observe(trial.venue.tick)
         with _deadline():
-            order = _targets(restored.decide(obs, None))
-        if trial.play(1).tick.number == obs.tick:
+            order = _spelled(restored.decide(obs, None))
+        if trial.play(1).venue.tick.number == obs.tick:
             break
-        if not _same(order, trial.orders[-1]):
+        if order != trial.orders[-1]:
             raise _Breach(f"Restored at tick {half}, it gave a different order at tick {obs.tick}.")
     return "a restored agent goes on as it was"
 
 
 def _metrics(trial: _Trial) -> str:
-    figures = trial.runner.metrics()
+    figures = trial.metrics()
     for key, value in figures.items():
         if not math.isfinite(value):
             raise _Breach(f"metrics() gives {value} for {key}.")
     return ", ".join(figures) or "none reported"
 
 
-def _targets(order: Any) -> tuple[Floats, Floats]:
-    return order.target, (order.greedy or order).target
-
-
-def _first_difference(one: _Trial, other: _Trial) -> int | None:
-    pairs = enumerate(zip(one.orders, other.orders, strict=True))
-    return next((tick for tick, orders in pairs if not _same(*orders)), None)
-
-
-def _same(one: tuple[Floats, Floats], other: tuple[Floats, Floats]) -> bool:
-    return all(np.array_equal(a, b, equal_nan=True) for a, b in zip(one, other, strict=True))
+def _spelled(order: Order | None) -> str:
+    """As text, an order equals its copy even where it holds a NaN."""
+    return str(order and order.to_json())
 
 
 @contextmanager
