@@ -7,49 +7,42 @@ import numpy as np
 
 from ..simulator.core.ladders import usual_size
 from ..simulator.core.order import ASK, BID
+from ..simulator.core.tape import OPEN
 from ..simulator.markets.feed import Feed
 from ..simulator.support.errors import InputError
-from ..simulator.support.kernels import Floats, kernel
+from ..simulator.support.kernels import Floats, Records, direct, kernel
 from .contract import Agent, Decision, Limit, Observation
+from .scripted import Scripted
 
 AVERAGE_TICKS = 20
 
 
-class Flat(Agent):
-    def act(self, obs: Observation) -> Decision:
-        return Decision(0.0)
+class Flat(Scripted):
+    def targets(self, first_tick: int, quotes: Records, features: Floats) -> Floats:
+        return np.zeros(quotes.shape)
 
 
-class EqualWeight(Agent):
+class EqualWeight(Scripted):
     """Holds the largest position in everything, and so rebalances where size follows equity."""
 
-    def act(self, obs: Observation) -> Decision:
-        return Decision(1.0)
+    def targets(self, first_tick: int, quotes: Records, features: Floats) -> Floats:
+        return np.ones(quotes.shape)
 
 
-class BuyAndHold(Agent):
+class BuyAndHold(EqualWeight):
     """Lets its holdings drift. It trades only to buy a new listing, or to reinvest cash."""
 
-    def act(self, obs: Observation) -> Decision:
-        terms = obs.terms
-        if not terms.follows_equity:
-            return Decision(1.0)
-        weights = obs.position * obs.rules["max_position"] * np.abs(obs.mid) / max(obs.equity, 1e-9)
-        new, invested = obs.tradable & (obs.position == 0), min(terms.max_leverage or 1.0, 1.0)
-        if not new.any() and weights.sum() >= invested * (1 - terms.drift):
-            return Decision(obs.position)
-        each = 1 / max(np.count_nonzero(new | (weights != 0)), 1)
-        kept = weights * (1 - each * new.sum()) / (weights.sum() or 1.0)
-        return Decision(weights=invested * np.where(new, each, kept))
+    def __init__(self) -> None:
+        self.drifts = self.terms.follows_equity
 
 
-class Random(Agent):
-    def act(self, obs: Observation) -> Decision:
+class Random(Scripted):
+    def targets(self, first_tick: int, quotes: Records, features: Floats) -> Floats:
         menu = np.array(self.terms.menu)
-        return Decision(menu[self.rng.integers(len(menu), size=len(obs.rows))])
+        return menu[self.rng.integers(len(menu), size=quotes.shape)]
 
 
-class Momentum(Agent):
+class Momentum(Scripted):
     """Long above the price's running average, short below it."""
 
     direction = 1.0
@@ -57,10 +50,10 @@ class Momentum(Agent):
     def __init__(self) -> None:
         self.average: Floats | None = None
 
-    def act(self, obs: Observation) -> Decision:
-        if self.average is None or len(self.average) != len(obs.rows):
-            self.average = obs.mid.copy()
-        return Decision(_side_of_average(obs.mid, self.average, self.direction))
+    def targets(self, first_tick: int, quotes: Records, features: Floats) -> Floats:
+        if self.average is None or len(self.average) != quotes.shape[1]:
+            self.average = np.zeros(quotes.shape[1])
+        return _side_of_average(quotes["mid"], self.average, self.direction)
 
     def save_state(self) -> dict[str, Any]:
         return {"average": self.average}
@@ -73,26 +66,38 @@ class MeanReversion(Momentum):
     direction = -1.0
 
 
-class CrossMomentum(Agent):
-    """Long the third of the instruments that have risen most, short the third that rose least."""
-
-    def act(self, obs: Observation) -> Decision:
-        (tradable,) = obs.tradable.nonzero()
-        trend = obs["return_100"][tradable]
-        ranked, third = tradable[np.argsort(trend, kind="stable")], (len(tradable) + 1) // 3
-        target = np.zeros(len(obs.rows))
-        if third and np.ptp(trend):
-            target[ranked[:third]], target[ranked[-third:]] = -1.0, 1.0
-        return Decision(target)
-
-
-class Column(Agent):
-    """Its targets are a column of the data. `column:NAME` makes one."""
-
+class FeatureRule(Scripted):
     column: str
 
-    def act(self, obs: Observation) -> Decision:
-        return Decision(obs[self.column])
+    def __init__(self) -> None:
+        features = self.terms.market_features
+        if self.column not in features:
+            raise InputError(
+                f"{self.terms.market} has no feature {self.column!r}. It has: {', '.join(features)}"
+            )
+        self.place = features.index(self.column)
+
+
+class Column(FeatureRule):
+    """Its targets are a column of the data. `column:NAME` makes one."""
+
+    def targets(self, first_tick: int, quotes: Records, features: Floats) -> Floats:
+        return features[..., self.place]
+
+
+class CrossMomentum(FeatureRule):
+    """Long the third of the instruments that have risen most, short the third that rose least."""
+
+    column = "return_100"
+
+    def targets(self, first_tick: int, quotes: Records, features: Floats) -> Floats:
+        tradable = quotes["status"] == OPEN
+        trend = np.where(tradable, features[..., self.place], np.inf)
+        ordered, count = np.sort(trend, axis=1), tradable.sum(axis=1, keepdims=True)
+        third = (count + 1) // 3
+        # Only beyond the next in rank, so that ties are held neither way.
+        low, high = (np.take_along_axis(ordered, rank, 1) for rank in (third, count - third - 1))
+        return tradable * (1.0 * (trend > high) - (trend < low))
 
 
 class ParentOrderRule(Agent):
@@ -102,17 +107,16 @@ class ParentOrderRule(Agent):
         self.trades = self.terms.order_ticks
 
 
-class Twap(ParentOrderRule):
+class Twap(ParentOrderRule, Scripted):
     """Trades a parent order in equal slices."""
 
-    def act(self, obs: Observation) -> Decision:
-        left = 1 - (obs.tick % self.trades + 1) / self.trades
-        return Decision(np.sign(obs.position) * left)
+    def targets(self, first_tick: int, quotes: Records, features: Floats) -> Floats:
+        done = (first_tick + np.arange(len(quotes))[:, None]) % self.trades + 1
+        return (1 - 2 * quotes["buying"]) * (1 - done / self.trades)
 
 
-class AtOnce(ParentOrderRule):
-    def act(self, obs: Observation) -> Decision:
-        return Decision(0.0)
+class AtOnce(ParentOrderRule, Flat):
+    pass
 
 
 class PostAndWait(ParentOrderRule):
@@ -180,11 +184,13 @@ class Optimal(Agent):
         return Decision(order.target, bid=bid, ask=ask)
 
 
+@direct
 @kernel
 def _side_of_average(mid: Floats, average: Floats, direction: float) -> Floats:
-    sides = np.empty(len(mid))
-    for i in range(len(mid)):
-        # An instrument has no price until it is listed.
-        average[i] = average[i] + (mid[i] - average[i]) / AVERAGE_TICKS if average[i] else mid[i]
-        sides[i] = direction * np.sign(mid[i] - average[i])
+    sides = np.empty(mid.shape)
+    for t in range(len(mid)):
+        for i, price in enumerate(mid[t]):
+            # An instrument has no price until it is listed.
+            average[i] = average[i] + (price - average[i]) / AVERAGE_TICKS if average[i] else price
+            sides[t, i] = direction * np.sign(price - average[i])
     return sides

@@ -10,9 +10,9 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from .actions import Actions
-from .core.account import Account
+from .core.account import Account, settle_taking
+from .core.ledger import OUTCOME
 from .core.observation import fill_rows
-from .core.order import Order
 from .core.risk import FAULTS, fault
 from .markets.episodes import Episodes
 from .settings import Settings, load_settings
@@ -59,6 +59,7 @@ class _Stepper:
         self.terms = self._episodes.terms
         self._shape = (count, len(self.terms.features))
         self.row_space = spaces.Box(-ROW_BOUND, ROW_BOUND, self._shape[1:], np.float32)
+        self._outcomes = np.zeros(count, OUTCOME)
         self.actions = Actions(self.terms, discrete, orders)
 
     def reset(self, seed: int | None) -> Floats:
@@ -69,27 +70,23 @@ class _Stepper:
 
     def step(self, action: Any) -> tuple[Floats, Floats, bool, bool]:
         """Return rows, figures [INFO and then the reward, instruments], terminated, truncated."""
-        account, episodes = self.account, self._episodes
-        tick, figures = episodes.tick, np.empty((REWARD + 1, self.count))
-        order = self._checked(self.actions.order(action, account, tick), action, figures[REFUSED])
-        next_tick, terminated, truncated = episodes.advance()
-        outcomes = account.settle(tick, next_tick, order)
-        rows = np.empty(self._shape, np.float32)
-        market = (next_tick.quotes, next_tick.features)
-        _report(account.rules, *market, account.books, outcomes, rows, figures)
-        return rows, figures, terminated, truncated
-
-    def _checked(self, order: Order, action: Any, refused: Floats) -> Order | None:
-        """As on the desk, what is refused holds. Here that is decided market by market."""
-        account, tick, target = self.account, self._episodes.tick, order.target
-        if target is not None and order.ladders is None and len(target) == self.count:
-            holdings = (account.rules, tick.quotes, account.books)
-            if _hold_refused(*holdings, target, order.weights, refused) < NOT_FINITE:
-                return order
-        elif (reason := account.refusal(order, tick)) in (None, "position_limit"):
-            refused[:] = reason is not None
-            return None if reason else order
-        raise InputError(f"An action is {self.count} finite target(s), not {action!r}.")
+        account, tick = self.account, self._episodes.tick
+        order = self.actions.order(action, account, tick)
+        rows, figures = np.empty(self._shape, np.float32), np.empty((REWARD + 1, self.count))
+        _, next_time_ns, quotes, fill_quotes, features, _, _ = after = self._episodes.peek()
+        target = order.target
+        if target is None or order.weights or not (order.ladders is account.resting is None):
+            reason = account.refusal(order, tick)
+            usable, figures[REFUSED] = reason in (None, "position_limit"), reason is not None
+            if usable:
+                outcomes = account.settle(tick, after, None if reason else order)
+                _report(account.arrays, quotes, features, outcomes, rows, figures)
+        else:
+            market = (tick.quotes, quotes, fill_quotes, tick.time_ns, next_time_ns, features)
+            usable = _step(account.arrays, *market, target, self._outcomes, rows, figures)
+        if not usable:
+            raise InputError(f"An action is {self.count} finite target(s), not {action!r}.")
+        return rows, figures, *self._episodes.advance()
 
 
 class TradingEnv(gymnasium.Env[Floats, Any]):
@@ -150,35 +147,57 @@ class VectorTradingEnv(VectorEnv[Floats, Any, Floats]):
         return rows, figures[REWARD], np.full(count, terminated), np.full(count, truncated), info
 
 
-@direct
-@kernel
-def _hold_refused(
-    rules: Records, quotes: Records, books: Records, target: Floats, weights: bool, refused: Floats
-) -> int:
-    worst = 0
-    for i in range(len(rules)):
-        held = books[i]["position"]
-        found = fault(rules[i], quotes[i], held, target[i], weights)
-        worst, refused[i] = max(worst, found), found != 0
-        if found:
-            target[i] = held / rules[i]["max_position"]
-    return worst
-
-
-@direct
 @kernel
 def _report(
-    rules: Records,
+    account: tuple[Records, ...],
     quotes: Records,
     features: Floats,
-    books: Records,
     outcomes: Records,
     rows: Floats,
     figures: Floats,
 ) -> None:
+    rules, _, books, _, _ = account
     fill_rows(rules, quotes, features, books["position"], books["shift"], rows)
     for i in range(len(rules)):
         out = outcomes[i]
         figures[0, i], figures[1, i], figures[2, i] = out["pnl"], out["spread"], out["fee"]
         figures[3, i], figures[4, i], figures[5, i] = out["impact"], out["carry"], out["penalty"]
         figures[REWARD, i] = out["pnl"] - out["penalty"]
+
+
+@direct
+@kernel
+def _step(
+    account: tuple[Records, ...],
+    quotes: Records,
+    next_quotes: Records,
+    fill_quotes: Records,
+    time_ns: int,
+    next_time_ns: int,
+    features: Floats,
+    target: Floats,
+    outcomes: Records,
+    rows: Floats,
+    figures: Floats,
+) -> bool:
+    """Check, settle and observe in one call. Return whether the action could be used.
+
+    As on the desk, what is refused holds. Here that is decided market by market.
+    """
+    rules, _, books, _, _ = account
+    if len(target) != len(rules):
+        return False
+    for i in range(len(rules)):
+        found = fault(rules[i], quotes[i], books[i]["position"], target[i], False)
+        if found == NOT_FINITE:
+            return False
+        figures[REFUSED, i] = found != 0
+        if found:
+            target[i] = books[i]["position"] / rules[i]["max_position"]
+    # Only the sums that the ledger adds to, since the rest is not reported.
+    for out in outcomes:
+        out["pnl"] = out["spread"] = out["fee"] = out["impact"] = 0.0
+    times = (time_ns, next_time_ns)
+    settle_taking(account, quotes, next_quotes, fill_quotes, *times, target, target, 1.0, outcomes)
+    _report(account, next_quotes, features, outcomes, rows, figures)
+    return True

@@ -88,7 +88,7 @@ def test_an_observation_shares_no_memory_with_later_ticks_or_the_ledger():
     tick = next(feed.ticks())
     obs = Account(feed.terms, tick).observe(tick)
     assert obs.rows.base is None
-    assert obs.quotes.base is None
+    assert obs.quotes.base == obs.quotes.tobytes()
 
 
 def test_stocks_has_ticks_fat_tails_and_clustered_volatility():

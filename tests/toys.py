@@ -1,5 +1,7 @@
 """Tiny markets and accounts with answers that can be worked out by hand."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tickdesk.agents.loop import play
@@ -9,6 +11,7 @@ from tickdesk.simulator import Conventions, Market, Section, make_quotes
 from tickdesk.simulator.core.account import Account, Limits
 from tickdesk.simulator.core.ledger import FILL
 from tickdesk.simulator.core.order import Order
+from tickdesk.simulator.core.tape import CLOSED, DAY_NS, ENDED, OPEN, UNLISTED
 from tickdesk.simulator.core.venue import Venue
 from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
@@ -161,3 +164,29 @@ class Level(Market):
         mids = self.mid + np.vstack([np.zeros(self.count), sign.cumsum(axis=0)])
         self.mid = mids[-1]
         return self.tape(make_quotes(mids[:-1], variance=1.0), (100 + 2 * sign)[..., None])
+
+
+class Universe(Market):
+    """Daily prices that list late, pause and end, and pay dividends and funding."""
+
+    synthetic, length = False, 201
+    features = ("return_5", "return_100")
+    conventions = Conventions(follows_equity=True)
+
+    def start(self):
+        rng, shape = self.rng, (self.length, self.count)
+        rows = np.arange(self.length)[:, None]
+        status = np.where(rng.random(shape) < 0.03, CLOSED, OPEN)
+        status = np.where(rows >= rng.integers(30, 400, self.count), ENDED, status)
+        status = np.where(rows < rng.integers(-40, 20, self.count), UNLISTED, status)
+        moves = rng.normal(0, 0.03, shape) * (status == OPEN)
+        mid = rng.uniform(5, 200, self.count) * np.exp(moves.cumsum(axis=0)) * (status != UNLISTED)
+        quotes = make_quotes(mid, variance=(0.03 * mid) ** 2, half_spread=mid * 1e-4, status=status)
+        tape = self.tape(quotes, rng.uniform(-1.01, 1.01, (*shape, 2)), cost_scale=status == OPEN)
+        for field, chance, share in (("dividend", 0.02, 0.02), ("funding", 0.3, -1e-4)):
+            tape.fill_quotes[field] = (rng.random(shape) < chance) * (status == OPEN) * share * mid
+        self._rest = replace(tape, times_ns=rows[:, 0] * DAY_NS)
+
+    def advance(self, ticks):
+        tape, self._rest = self._rest[:ticks], self._rest[ticks:]
+        return tape

@@ -26,7 +26,7 @@ class Account:
     def __init__(self, terms: Terms, tick: Tick, limits: Limits | None = None) -> None:
         self.terms, self.limits = terms, limits or Limits()
         self.standing = Standing(terms, self.limits)
-        self.opened_ns = self.time_ns = tick.time_ns
+        self.opened_ns = self.standing.record["time_ns"] = tick.time_ns
         self.books = np.zeros(len(terms.instruments), ledger.HOLDING)
         self.position: Floats = self.books["position"]
         self.shift: Floats = self.books["shift"]
@@ -35,7 +35,15 @@ class Account:
         # An agent may change what it is shown, and no other account must feel that.
         self._shown_terms = terms.own_copy()
         self._rescaled = any(terms.reference_price)
-        self._fills = self._one_fill_each = np.zeros(len(self.books), ledger.FILL)
+        self.fills_and_holds = np.zeros(len(self.books), ledger.FILL)
+        # All that the kernels take of an account.
+        self.arrays = (
+            self.rules,
+            terms.rules,
+            self.books,
+            self.standing.array,
+            self.fills_and_holds,
+        )
         _open(self.rules, terms.rules, tick.quotes, self.books, self.standing.array)
 
     @property
@@ -49,7 +57,7 @@ class Account:
     @property
     def fills(self) -> Records:
         """The FILL records of the last tick settled."""
-        return self._fills[self._fills["quantity"] != 0]
+        return self.fills_and_holds[self.fills_and_holds["quantity"] != 0]
 
     @property
     def own_orders(self) -> Records | None:
@@ -93,11 +101,10 @@ class Account:
         stretch = risk.UNLIMITED if asked.weights and self.terms.follows_equity else 1.0
         outcomes = blank(len(self.books), ledger.OUTCOME)
         market = (tick.quotes, next_tick.quotes, next_tick.fill_quotes)
-        state = (self.terms.rules, self.books, self.standing.array, tick.time_ns, next_tick.time_ns)
-        self.time_ns = next_tick.time_ns
+        times = (tick.time_ns, next_tick.time_ns)
         if self.resting is None and asked.ladders is None and greedy.ladders is None:
-            self._fills = fills = self._one_fill_each
-            _settle_taking(self.rules, *market, *targets, stretch, fills, *state, outcomes)
+            self.fills_and_holds = self.arrays[-1]
+            _settle_taking(self.arrays, *market, *times, *targets, stretch, outcomes)
             return outcomes
 
         holdings = (self.books, self.standing.array)
@@ -106,7 +113,7 @@ class Account:
         )
         ladders = (self._ladders(one if order else None) for one in (asked, greedy))
         admitted = admit_ladders(self.rules, tick.quotes, *holdings, *ladders, positions, outcomes)
-        self._fills, self.resting = resting.match(
+        self.fills_and_holds, self.resting = resting.match(
             self.rules,
             *market,
             *resting.events_before(next_tick),
@@ -117,7 +124,7 @@ class Account:
             tick.time_ns,
             outcomes,
         )
-        _post(self.rules, *market, self._fills, *state, outcomes)
+        _post(self.arrays, *market, *times, self.fills_and_holds, outcomes)
         if self.standing.halted or not self.resting["size"].any():
             self.cancel()
         return outcomes
@@ -133,7 +140,7 @@ class Account:
 
     def halt(self, reason: str) -> None:
         """Close all positions at the next fill, at the usual costs, and take no more orders."""
-        self.standing.halt(reason, self.time_ns)
+        self.standing.halt(reason)
         self.cancel()
 
     def resume(self) -> None:
@@ -158,7 +165,7 @@ class Account:
     def restore(self, state: dict[str, Any], tick: Tick) -> None:
         _from_lists(state["books"], self.books)
         self.standing.restore(state["standing"])
-        self.opened_ns, self.time_ns = state["opened_ns"], tick.time_ns
+        self.opened_ns, self.standing.record["time_ns"] = state["opened_ns"], tick.time_ns
         self.rules[:] = rules_at(self.terms, tick.quotes, self.equity)
         if orders := state.get("resting"):
             self.resting = _from_lists(orders, np.zeros(np.shape(orders["size"]), RESTING))
@@ -199,18 +206,16 @@ def _open(
 
 @kernel
 def _post(
-    rules: Records,
+    account: tuple[Records, ...],
     quotes: Records,
     next_quotes: Records,
     fill_quotes: Records,
-    fills: Records,
-    first_rules: Records,
-    books: Records,
-    standings: Records,
     time_ns: int,
     next_time_ns: int,
+    fills: Records,
     outcomes: Records,
 ) -> None:
+    rules, first_rules, books, standings, _ = account
     standing, years = standings[0], (next_time_ns - time_ns) / YEAR_NS
     ledger.post(rules, quotes, next_quotes, fill_quotes, fills, years, books, standing, outcomes)
     review(standing, time_ns, next_time_ns)
@@ -220,41 +225,26 @@ def _post(
 
 @kernel
 def settle_taking(
-    rules: Records,
+    account: tuple[Records, ...],
     quotes: Records,
     next_quotes: Records,
     fill_quotes: Records,
+    time_ns: int,
+    next_time_ns: int,
     target: Floats,
     greedy: Floats,
     stretch: float,
-    fills: Records,
-    first_rules: Records,
-    books: Records,
-    standings: Records,
-    time_ns: int,
-    next_time_ns: int,
     outcomes: Records,
 ) -> None:
-    """The three steps in one call, for an account with no resting orders."""
+    """The three steps in one call, for an account with no resting orders. outcomes start at 0."""
+    rules, _, books, standings, fills = account
     positions = risk.admit(
         rules, quotes, fill_quotes, books, standings, target, greedy, stretch, outcomes
     )
     taking.match(
         rules, quotes, next_quotes, fill_quotes, books, positions, outcomes, time_ns, fills
     )
-    _post(
-        rules,
-        quotes,
-        next_quotes,
-        fill_quotes,
-        fills,
-        first_rules,
-        books,
-        standings,
-        time_ns,
-        next_time_ns,
-        outcomes,
-    )
+    _post(account, quotes, next_quotes, fill_quotes, time_ns, next_time_ns, fills, outcomes)
 
 
 _settle_taking, _worst_fault = direct(settle_taking), direct(risk.worst_fault)

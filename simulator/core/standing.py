@@ -20,7 +20,7 @@ TOTALS = (
 )
 STANDING = record(
     *TOTALS,
-    *("exposure", "halt", "budget", "renew_daily", "max_loss", "max_costs"),
+    *("time_ns", "exposure", "halt", "budget", "renew_daily", "max_loss", "max_costs"),
     *("capital", "follows_equity", "pooled", "rescaled", "max_leverage", "drift"),
 )
 HALT_REASONS = (None, "max_loss", "max_costs", "operator", "closing")
@@ -88,9 +88,12 @@ class Standing:
             float(self.record[self.halt_reason]) if self.halted in (MAX_LOSS, MAX_COSTS) else None
         )
 
-    def halt(self, reason: str, time_ns: int) -> None:
+    def halt(self, reason: str) -> None:
         if not self.halted:
-            self.record["halt"], self.record["halted_at_ns"] = HALT_REASONS.index(reason), time_ns
+            self.record["halt"], self.record["halted_at_ns"] = (
+                HALT_REASONS.index(reason),
+                self.record["time_ns"],
+            )
 
     def resume(self) -> None:
         """A limit that was breached counts anew from here."""
@@ -114,6 +117,7 @@ class Standing:
 @kernel
 def review(standing: Any, time_ns: int, next_time_ns: int) -> None:
     """Once a tick is in the totals: note the drawdown, renew the budget, halt at a limit."""
+    standing["time_ns"] = next_time_ns
     standing["peak_pnl"] = max(standing["peak_pnl"], standing["pnl"])
     standing["max_drawdown"] = max(standing["max_drawdown"], standing["peak_pnl"] - standing["pnl"])
     if standing["renew_daily"] and time_ns // DAY_NS != next_time_ns // DAY_NS:

@@ -40,7 +40,9 @@ def summarise(account: "Account") -> dict[str, Any]:
     figures = {
         "pnl": pnl,
         "return": pnl / capital,
-        "annual_return": annualised(pnl / capital, account.time_ns - account.opened_ns),
+        "annual_return": annualised(
+            pnl / capital, standing.record["time_ns"] - float(account.opened_ns)
+        ),
         **{key: total[key] for key in SUMMED},
         "fills": int(total["fills"]),
         "maker_fills": int(total["maker_fills"]),

@@ -23,6 +23,7 @@ class Venue:
         self.accounts: dict[str, Account] = {}
         self.refusals: dict[str, Counter[str]] = {}
         self.orders: dict[str, Order] = {}
+        self.outcomes: dict[str, Records] = {}
         self.halted = False
 
     def open(self, name: str) -> Account:
@@ -66,12 +67,12 @@ class Venue:
 
     def settle(self, next_tick: Tick) -> dict[str, Records]:
         """Close the current tick's orders. An account without one holds its positions."""
-        outcomes = {
+        self.outcomes = {
             name: account.settle(self.tick, next_tick, self.orders.pop(name, None))
             for name, account in self.accounts.items()
         }
         self.tick = next_tick
-        return outcomes
+        return self.outcomes
 
     def summary(self) -> dict[str, Any]:
         agents = {

@@ -62,15 +62,17 @@ class Episodes:
             self._paths += 1
         self._stop = self.tick.number + self._length
 
-    def advance(self) -> tuple[Tick, bool, bool]:
-        """Return the next tick, and whether it ends the episode for good or merely cuts it."""
-        tick = self._next
-        if tick is None:
+    def peek(self) -> Tick:
+        if self._next is None:
             raise InputError("The file has ended. Call reset() before the next step.")
-        self.tick, self._next = tick, next(self._ticks, None)
-        if self._source_terms.order_ticks and tick.number % self._period == 0:
-            return tick, True, False
-        return tick, False, tick.number >= self._stop or self._next is None
+        return self._next
+
+    def advance(self) -> tuple[bool, bool]:
+        """Go on a tick. Return whether that ends the episode for good, or merely cuts it."""
+        self.tick, self._next = self.peek(), next(self._ticks, None)
+        if self._source_terms.order_ticks and self.tick.number % self._period == 0:
+            return True, False
+        return False, self.tick.number >= self._stop or self._next is None
 
     def _follow(self, feed: Feed) -> None:
         self.terms = feed.terms

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core.tape import FILL_QUOTE, QUOTE, Tape, Tick
 from ..settings import Settings, validate
+from ..support import isolation
 from ..support.errors import InputError
 from ..support.kernels import Floats, copy_of
 from ..support.plugins import describe_failure
@@ -79,6 +80,9 @@ class Feed:
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
+        if self._users_own:
+            # Else it would meet the modules and generators of the agent that ran last.
+            isolation.leave()
         try:
             yield
         except Exception as error:

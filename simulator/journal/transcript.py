@@ -1,0 +1,75 @@
+"""What was traded, kept in memory: the journal's tables for a backtest that has no run."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ..core.ledger import REASONS
+from ..core.tape import Tape
+from ..core.terms import Terms
+from ..support.kernels import Floats, Records
+from .schema import FILL_FIELDS
+from .tables import named
+
+
+class Transcript:
+    """`play_tape` writes it, from a venue's first tick on. Tables are made when asked for."""
+
+    def __init__(self, terms: Terms) -> None:
+        self._terms = terms
+        self._market: list[tuple[Floats, Floats, Floats]] = []
+        self._accounts: dict[str, list[tuple[Floats, Floats, Records, Floats]]] = defaultdict(list)
+
+    def add_ticks(self, first_number: int, tape: Tape) -> None:
+        numbers = first_number + np.arange(len(tape))
+        self._market.append((numbers, tape.times_ns, tape.quotes["mid"].copy()))
+
+    def add_account(self, name: str, outcomes: Records, fills: Records, counts: Floats) -> None:
+        """Take what the ticks last added came to. counts is how many fills each of them gave."""
+        decided = np.repeat(self._market[-1][0] - 1, counts)
+        positions = outcomes["target"] * outcomes["largest"]
+        self._accounts[name].append((outcomes["pnl"].sum(axis=1), positions, fills.copy(), decided))
+
+    def table(self, table: str) -> pl.DataFrame:
+        """Return `fills`, `equity` or `positions`, as `tables.read_table` does of a journal."""
+        numbers, times, mids = _joined(self._market)
+        accounts = [_joined(parts) for parts in self._accounts.values()]
+        if table == "fills":
+            frames = [_fills(number, *one[2:]) for number, one in enumerate(accounts)]
+            frame = pl.concat(map(pl.DataFrame, frames)).sort("tick", maintain_order=True)
+        else:
+            count = 1 if table == "equity" else mids.shape[1]
+            columns = {"time": times[:, None, None], "tick": numbers[:, None, None]}
+            columns |= {
+                "account": np.arange(len(accounts))[:, None],
+                "instrument": np.arange(count),
+            }
+            if table == "equity":
+                pnl = np.stack([one[0].cumsum() for one in accounts], axis=1)
+                columns["equity"] = self._terms.capital + pnl[..., None]
+            else:
+                columns["position"] = np.stack([one[1] for one in accounts], axis=1)
+                columns["value"] = columns["position"] * mids[:, None]
+            shape = (len(numbers), len(accounts), count)
+            frame = pl.DataFrame(
+                {key: np.broadcast_to(v, shape).ravel() for key, v in columns.items()}
+            )
+        return named(frame, table, list(self._accounts), self._terms.instruments)
+
+
+def _joined(parts: list[Any]) -> list[Any]:
+    return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
+
+
+def _fills(account: int, fills: Records, ticks: Floats) -> dict[str, Any]:
+    columns = {field: fills[field].copy() for field in ("instrument", *FILL_FIELDS)}
+    reason = pl.Series(REASONS).gather(fills["reason"].copy())
+    numbers = np.full(len(fills), account)
+    return columns | {
+        "time": fills["time_ns"].copy(),
+        "tick": ticks,
+        "account": numbers,
+        "reason": reason,
+    }
