@@ -15,10 +15,11 @@ from .output import forgiving_stderr, notice
 
 # Each is a function of the same name, in the module given.
 COMMANDS = {
-    "Trade": {"up": "desk", "replay": "desk", "backtest": "backtest"},
+    "Trade": {"up": "desk", "replay": "desk", "backtest": "backtest", "record": "record"},
     "Research": {"train": "train", "evaluate": "evaluate", "sweep": "sweep", "inspect": "data"},
     "Runs": {
         "status": "runs",
+        "show": "show",
         "report": "evaluate",
         "audit": "runs",
         "export": "runs",
@@ -28,7 +29,7 @@ COMMANDS = {
     "Your own agents": {"new-agent": "agents", "check-agent": "agents", "join": "standalone"},
     "Containers": {"serve": "standalone"},
 }
-SERVICES = ("up", "replay", "join", "serve")
+SERVICES = ("up", "replay", "join", "serve", "show", "record")
 
 
 def _print_version(asked: bool) -> None:

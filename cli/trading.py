@@ -24,7 +24,7 @@ def run_settings(run: Path | None, choices: dict[str, Any], *, guests: bool = Fa
     settings = trading_settings(run, choices, notice, guests=guests)
     if run and has_journal(run):
         _check_kept_agents(run)
-    elif not (guests or settings.evaluation.in_sample or is_growing(settings.market)):
+    elif not (guests or settings.evaluation.in_sample or is_growing(settings)):
         _check_unseen(settings)
     return settings
 

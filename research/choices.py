@@ -13,7 +13,7 @@ from ..simulator.settings.section import Names
 from ..simulator.support.names import NAME_PATTERN, check_name
 from ..simulator.support.plugins import is_class_reference
 
-DESK_AGENTS = ("q-learning", "dqn", "ppo", "sac", "buy-and-hold", "momentum")
+DESK_AGENTS = ("q-learning", "dqn", "ppo", "sac", "buy-and-hold", "momentum", "join-best")
 
 
 class _Shown(Section):
