@@ -58,7 +58,7 @@ def test_the_page_follows_a_run_through_its_whole_life(desktop, cli):  # noqa: F
     expect(page.locator("#status")).to_have_text("Stopped")
     expect(page.locator("#tick")).to_have_text(f"{stopped_at:,}")
 
-    with Desk(cli.folder, "up", "--ticks", stopped_at + 30, "--port", port) as desk:
+    with Desk(cli.folder, "up", "--ticks", stopped_at + 50, "--port", port) as desk:
         result = desk.wait()
     total = f"{sum(account['pnl'] for account in result['agents'].values()):+,.2f}"
 
