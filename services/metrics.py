@@ -150,9 +150,6 @@ class Metrics:
             figures["desk"] = desk | {"latencies": self._latencies()}
         return figures
 
-    def note_settled(self, *_: object) -> None:
-        self.ticks += 1
-
     def collect(self) -> Iterator[Metric]:
         yield from _families(SERVICE, [], {(): self._counts()})
         yield from _families(LEARNER, ["agent"], {(self.name,): self._learner})
