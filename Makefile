@@ -37,6 +37,8 @@ scoreboard: install-dev ## Train every learner on every reference market, into d
 .venv/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "tickdesk needs Python 3.11 or later. Name one: make PYTHON=python3.12" >&2; exit 2; }
+	@$(PYTHON) -c 'import platform, sys; sys.exit((sys.platform, platform.machine()) == ("darwin", "x86_64"))' || \
+		{ echo "PyTorch has no build for Intel Macs. Use make stack, or an arm64 Python on Apple silicon." >&2; exit 2; }
 	@echo "Installing into .venv, which takes a few minutes the first time."
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@[ "$$(uname)" != Linux ] || \

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from ..simulator.journal.folder import check_platform
 from . import options
 
 
@@ -25,6 +26,7 @@ def up(
     as_json: options.Json = False,
 ) -> None:
     """Run the desk: broker, market, execution, monitor and one process per agent."""
+    check_platform()
     from .launch import launch
 
     choices = options.choices_from(
@@ -65,6 +67,7 @@ def replay(
     as_json: options.Json = False,
 ) -> None:
     """Run the desk on a file or an earlier run's ticks, in lockstep unless given a speed."""
+    check_platform()
     from .launch import launch
 
     choices = options.choices_from(

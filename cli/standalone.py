@@ -10,6 +10,7 @@ from ..simulator.journal.folder import (
     DESK_LOCK,
     RUNS,
     RunFolder,
+    check_platform,
     fresh_run,
     has_journal,
     hold,
@@ -59,6 +60,7 @@ def join(
     as_json: options.Json = False,
 ) -> None:
     """Add an agent to a running desk. It may leave, and come back to its account."""
+    check_platform()
     import uvloop
 
     from ..agents.registry import parse_agent
@@ -123,6 +125,7 @@ def serve(
     as_json: options.Json = False,
 ) -> None:
     """Run one service, for containers. Execution holds the settings and the run."""
+    check_platform()
     import uvloop
 
     from ..services import standalone

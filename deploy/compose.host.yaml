@@ -1,4 +1,4 @@
-# Prometheus and Grafana for a desk that runs on the host. `tickdesk up` sets the variables.
+# Prometheus and Grafana for a desk that runs on the host. `tickdesk up` runs a copy of this.
 services:
   prometheus:
     extends: {file: compose.base.yaml, service: prometheus}
@@ -7,9 +7,8 @@ services:
       - --config.file=/etc/prometheus/prometheus.yml
       - --storage.tsdb.path=/prometheus
       - --storage.tsdb.retention.size=2GB
+      - --web.cors.origin=none
       - --web.listen-address=127.0.0.1:${PROMETHEUS_PORT:-9090}
-    volumes:
-      - ${PROMETHEUS_CONFIG:?run make up}:/etc/prometheus/prometheus.yml:ro
 
   grafana:
     extends: {file: compose.base.yaml, service: grafana}

@@ -43,6 +43,7 @@ services:
         sac:${SAC_PASSWORD:?}
         momentum:${MOMENTUM_PASSWORD:?}
         buy-and-hold:${BUY_AND_HOLD_PASSWORD:?}
+        join-best:${JOIN_BEST_PASSWORD:?}
         guest:${GUEST_PASSWORD:?}
       PROBE_PASSWORD: ${MONITOR_PASSWORD:?}
     volumes: ["./mosquitto:/mosquitto/config:ro"]
@@ -55,7 +56,7 @@ services:
   execution:
     <<: *tickdesk
     # The one build of the image that every service of the desk runs.
-    build: {context: .., dockerfile: deploy/Dockerfile}
+    build: {context: .., dockerfile: deploy/Dockerfile, args: [TORCH_INDEX]}
     command: >-
       serve execution --run /data/run --config /etc/tickdesk/desk.toml
       --bind 0.0.0.0 --metrics-port 9100
@@ -64,13 +65,16 @@ services:
 
   market:
     <<: *tickdesk
-    command: serve market --bind 0.0.0.0 --metrics-port 9100
+    command: serve market --run /data/run --bind 0.0.0.0 --metrics-port 9100
     environment: {<<: *environment, TICKDESK_PASSWORD: "${MARKET_PASSWORD:?}"}
+    # A live market keeps its log in the run.
+    volumes: ["run:/data"]
 
   monitor:
     <<: *tickdesk
     command: serve monitor --port 8400 --allow-host monitor --bind 0.0.0.0 --metrics-port 9100
     environment: {<<: *environment, TICKDESK_PASSWORD: "${MONITOR_PASSWORD:?}"}
+    volumes: ["run:/data:ro"]
     ports: ["127.0.0.1:${MONITOR_PORT:-8400}:8400"]
 
   q-learning:
@@ -109,16 +113,16 @@ services:
     environment: {<<: *environment, TICKDESK_PASSWORD: "${BUY_AND_HOLD_PASSWORD:?}"}
     volumes: ["buy-and-hold:/data"]
 
+  join-best:
+    <<: *tickdesk
+    command: join join-best --desk main --state /data/state --bind 0.0.0.0 --metrics-port 9100
+    environment: {<<: *environment, TICKDESK_PASSWORD: "${JOIN_BEST_PASSWORD:?}"}
+    volumes: ["join-best:/data"]
+
   prometheus:
     extends: {file: compose.base.yaml, service: prometheus}
     restart: on-failure
-    command:
-      - --config.file=/etc/prometheus/prometheus.yml
-      - --storage.tsdb.path=/prometheus
-      - --storage.tsdb.retention.size=2GB
-    volumes:
-      - ./prometheus/prometheus.yml:/etc/prometheus/prometheus.yml:ro
-      - prometheus:/prometheus
+    volumes: ["prometheus:/prometheus"]
     ports: ["127.0.0.1:${PROMETHEUS_PORT:-9090}:9090"]
     healthcheck:
       <<: *health
@@ -127,8 +131,6 @@ services:
   grafana:
     extends: {file: compose.base.yaml, service: grafana}
     restart: on-failure
-    environment:
-      PROMETHEUS_URL: http://prometheus:9090
     volumes: ["grafana:/var/lib/grafana"]
     ports: ["127.0.0.1:${GRAFANA_PORT:-3000}:3000"]
     healthcheck:
@@ -143,5 +145,6 @@ volumes:
   sac:
   momentum:
   buy-and-hold:
+  join-best:
   prometheus:
   grafana:

@@ -2,6 +2,7 @@
 
 `compose up` reads the real Compose file, and starts a real Prometheus as it says. Grafana is a
 folder served over HTTP. $MOCK_FAULT is `engine`, `up`, `network` or `slow-pull`.
+With $MOCK_DESKTOP it is a Docker Desktop, whose name for the host is played by `localhost`.
 """
 
 import json
@@ -28,23 +29,35 @@ def services():
     return json.loads(subprocess.check_output(reader))["services"]
 
 
-if verb != "info":
+desktop = "MOCK_DESKTOP" in os.environ
+if verb == "info":
+    print(f" Operating System: {'Docker Desktop' if desktop else 'Debian'}")
+else:
     prometheus, grafana = map(services().get, ("prometheus", "grafana"))
 if verb == "up" and not fault:
-    assert prometheus["network_mode"] == grafana["network_mode"] == "host"
+    for volume in (*prometheus["volumes"], *grafana["volumes"]):
+        for path in (source := Path(volume["source"]), *source.rglob("*")):
+            assert path.stat().st_mode & 0o004, f"{path}: permission denied"
     for volume in prometheus["volumes"]:
-        (folder / Path(volume["target"]).name).write_bytes(Path(volume["source"]).read_bytes())
+        text = Path(volume["source"]).read_text().replace("host.docker.internal", "localhost")
+        (folder / Path(volume["target"]).name).write_text(text)
+    settings = grafana["environment"]
+    if desktop:
+        (own,), (grafanas,) = prometheus["ports"], grafana["ports"]
+        prometheus["command"] += [f"--web.listen-address={own['host_ip']}:{own['published']}"]
+        address = (grafanas["host_ip"], grafanas["published"])
+    else:
+        assert prometheus["network_mode"] == grafana["network_mode"] == "host"
+        address = (settings["GF_SERVER_HTTP_ADDR"], settings["GF_SERVER_HTTP_PORT"])
     command = [
         word.replace("=/etc/prometheus/", f"={folder}/").replace("=/prometheus", f"={folder}/data")
         for word in prometheus["command"]
     ]
     start(os.environ["MOCK_PROMETHEUS"], *command)
-    settings = grafana["environment"]
     (folder / "api").mkdir(exist_ok=True)
     (folder / "api" / "health").write_text('{"database": "ok"}')
     (folder / "api" / "source").write_text(json.dumps(settings["PROMETHEUS_URL"]))
-    address = ("--bind", settings["GF_SERVER_HTTP_ADDR"], settings["GF_SERVER_HTTP_PORT"])
-    start(sys.executable, "-m", "http.server", "--directory", str(folder), *address)
+    start(sys.executable, "-m", "http.server", "--directory", str(folder), "--bind", *address)
 if verb == "down" and pids.exists():
     for pid in pids.read_text().split():
         os.kill(int(pid), signal.SIGKILL)
@@ -53,4 +66,6 @@ with (folder / "calls").open("a") as file:
     print(verb, file=file)
 if (verb, fault) == ("pull", "slow-pull"):
     time.sleep(600)
-sys.exit((verb, fault) in (("info", "engine"), ("up", "up")))
+if (verb, fault) == ("up", "up"):
+    sys.exit("Error response from daemon: no space left on device")
+sys.exit((verb, fault) == ("info", "engine"))

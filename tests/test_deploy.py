@@ -98,7 +98,8 @@ def test_passwords_are_private_distinct_and_kept(tmp_path):
 
 
 def test_make_stack_writes_passwords_builds_starts_and_names_the_addresses(program, tmp_path):
-    (copy_deploy(tmp_path) / ".env").unlink()
+    (deploy := copy_deploy(tmp_path)).joinpath(".env").unlink()
+    run("chmod", "-R", "go-rwx", deploy)
     (mock := tmp_path / "docker").write_text(
         '#!/bin/sh\necho "$*" >>calls\n[ "$4" != port ] || echo "127.0.0.1:$6"\n'
     )
@@ -109,7 +110,27 @@ def test_make_stack_writes_passwords_builds_starts_and_names_the_addresses(progr
     assert "Live page: http://127.0.0.1:8400\nGrafana: http://127.0.0.1:3000\n" in said
     calls = (tmp_path / "calls").read_text().replace("compose --file deploy/compose.yaml ", "")
     assert calls.splitlines()[:3] == ["info", "build", "up --detach --wait"]
-    assert "MARKET_PASSWORD=" in (tmp_path / "deploy" / ".env").read_text()
+    assert "MARKET_PASSWORD=" in (deploy / ".env").read_text()
+    assert (deploy / ".env").stat().st_mode & 0o077 == 0
+    for name, service in compose_services(program, deploy / "compose.yaml").items():
+        for bind in (volume for volume in service.get("volumes", ()) if volume["type"] == "bind"):
+            paths = (Path(bind["source"]), *Path(bind["source"]).rglob("*"))
+            assert all(path.stat().st_mode & 0o004 for path in paths), name
+
+
+def test_the_index_for_torch_reaches_the_image(program, tmp_path):
+    file = copy_deploy(tmp_path) / "compose.yaml"
+    services = compose_services(program, file, TORCH_INDEX="http://127.0.0.1/cpu")
+    assert services["execution"]["build"]["args"] == {"TORCH_INDEX": "http://127.0.0.1/cpu"}
+
+
+@pytest.mark.parametrize("name", ["compose.yaml", "compose.host.yaml", "compose.desktop.yaml"])
+def test_no_website_is_answered_by_prometheus_or_grafana(program, tmp_path, name):
+    services = compose_services(program, copy_deploy(tmp_path) / name, GRAFANA_PORT="3111")
+    assert "--web.cors.origin=none" in services["prometheus"]["command"]
+    grafana = services["grafana"]["environment"]
+    told = [grafana[f"GF_SERVER_{key}"] for key in ("ENFORCE_DOMAIN", "DOMAIN", "ROOT_URL")]
+    assert told == ["true", "127.0.0.1", "http://127.0.0.1:3111/"]
 
 
 def test_the_stack_is_pinned_checked_and_on_loopback(program, tmp_path):

@@ -7,10 +7,12 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import Request, urlopen
 
 import pytest
 from conftest import Cli
-from desk_harness import free_port, wait_for
+from desk_harness import Desk, free_port, wait_for
 from test_deploy import DEPLOY, copy_deploy, run
 from test_deploy_stack import PATIENCE, fetch
 
@@ -62,6 +64,9 @@ def test_up_starts_both_and_make_down_stops_all(desk, calls, tmp_path, program):
     prometheus = fetch(port, "/api/source").removeprefix("http://127.0.0.1:")
     assert fetch(prometheus, "/api/v1/query?query=up")["data"]["result"]
     assert calls() == ["info", "pull", "up"]
+    query = f"http://127.0.0.1:{prometheus}/api/v1/query?query=up"
+    with urlopen(Request(query, headers={"Origin": "https://site.example"})) as answer:
+        assert "Access-Control-Allow-Origin" not in answer.headers
 
     copy_deploy(tmp_path)
     (tmp_path / ".venv").symlink_to(sys.prefix)
@@ -75,19 +80,41 @@ def test_up_starts_both_and_make_down_stops_all(desk, calls, tmp_path, program):
 
 def test_a_killed_desk_leaves_no_container(desk, calls, tmp_path):
     process, _ = desk
-    (config,) = tmp_path.glob("runs/*/prometheus.yml")
+    (config,) = tmp_path.glob("runs/*/containers")
     process.kill()
     wait_for(lambda: not config.exists(), PATIENCE)
     assert calls() == ["info", "pull", "up", "down"]
 
 
-@pytest.mark.parametrize("fault", ["up", "network"])
-def test_a_failure_is_one_line_that_points_to_make_stack(calls, monkeypatch, tmp_path, fault):
+def test_docker_desktop_gets_containers_that_need_no_host_network(calls, monkeypatch, tmp_path):
+    monkeypatch.setenv("MOCK_DESKTOP", "1")
+    with Desk(tmp_path, "--agent", "flat", TICKDESK_GRAFANA="1") as desk:
+        desk.until(lambda: "Grafana" in desk.stderr, PATIENCE)
+        assert "Grafana: http" in desk.stderr
+        targets = fetch(os.environ["PROMETHEUS_PORT"], "/api/v1/targets")["data"]["activeTargets"]
+        assert {urlsplit(target["scrapeUrl"]).hostname for target in targets} == {"localhost"}
+        named = Request(f"{desk.url}/targets", headers={"Host": "host.docker.internal:8400"})
+        assert urlopen(named).status == 200
+    assert calls()[-1] == "down"
+
+
+def test_an_install_that_only_its_owner_can_read_is_mounted_readably(calls, monkeypatch, tmp_path):
+    deploy = copy_deploy(tmp_path)
+    run("chmod", "-R", "go-rwx", deploy)
+    monkeypatch.setattr(observability, "DEPLOY", deploy)
+    monkeypatch.setattr(observability, "SCRAPE_SECONDS", 0)
+    # The containers have started. There is no desk here for them to find.
+    assert "cannot reach the desk" in Observability(tmp_path, free_port()).start()
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("up", "no space left on device"), ("network", "host networking")]
+)
+def test_a_failure_is_one_line_with_its_cause(calls, monkeypatch, tmp_path, fault, cause):
     monkeypatch.setenv("MOCK_FAULT", fault)
-    monkeypatch.setattr(observability, "SCRAPE_SECONDS", 0.6)
-    assert re.fullmatch(
-        r"No Grafana: .*`make stack`.*", Observability(tmp_path, free_port()).start()
-    )
+    monkeypatch.setattr(observability, "REACH_SECONDS", 0)
+    line = Observability(tmp_path, free_port()).start()
+    assert re.fullmatch(f"No Grafana: .*{cause}.*`make stack`.*", line)
     assert calls() == ["info", "pull", "up", "down"]
 
 
@@ -108,4 +135,4 @@ def test_a_stop_does_not_wait_for_a_pull(calls, monkeypatch, tmp_path):
         watchers.stop()
         assert line.result(PATIENCE) is None
     assert calls() == ["info", "pull"]
-    assert not (tmp_path / "prometheus.yml").exists()
+    assert not (tmp_path / "containers").exists()

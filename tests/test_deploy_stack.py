@@ -16,7 +16,7 @@ from conftest import Cli
 from desk_harness import free_port, wait_for
 from test_deploy import DASHBOARDS, compose_services, copy_deploy
 
-AGENTS = ("q-learning", "dqn", "ppo", "sac", "momentum", "buy-and-hold")
+AGENTS = ("q-learning", "dqn", "ppo", "sac", "momentum", "buy-and-hold", "join-best")
 PATIENCE = 240
 
 
@@ -177,7 +177,7 @@ def test_every_query_of_every_panel_returns_data(stack):
 
 def test_every_alert_reads_series_that_exist(stack):
     (group,) = fetch(stack.prometheus, "/api/v1/rules")["data"]["groups"]
-    assert len(group["rules"]) == 6
+    assert len(group["rules"]) == 9
     for rule in group["rules"]:
         selectors = re.findall(r"\b(?:tickdesk_\w+|up)(?:{.*?})?", rule["query"])
         assert selectors

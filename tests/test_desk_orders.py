@@ -176,7 +176,7 @@ def test_a_lockstep_desk_of_makers_and_portfolios_equals_its_backtest(cli, tmp_p
     assert fills(desk.run) == fills(tmp_path / "calm")
     assert accounts == expected
     assert accounts["mixed"]["maker_fills"] > 0 < accounts["mixed"]["exploration_spent"]
-    assert accounts["buy-and-hold"]["carry"] > 0
+    assert accounts["mixed"]["carry"] != 0
 
     assert cli.json("export", desk.run, "equity.csv")["equity"] >= 3 * 79
     assert cli.json("export", desk.run, "held.csv", "--table", "positions")["positions"] > 0

@@ -3,30 +3,45 @@
 import json
 import os
 import secrets
+import shutil
 import socket
 import subprocess
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from ..bus.address import DOCKER_DESKTOP_HOST
+
 DEPLOY = Path(__file__).parents[2] / "deploy"
+MOUNTED = ("grafana/dashboards", "grafana/provisioning", "prometheus")
 SHIPPED_MONITOR = "monitor:8400"
-ENGINE_SECONDS, SCRAPE_SECONDS, STOP_SECONDS = 10, 90, 30
-# The shell removes the containers when its input closes, which a killed desk's does too.
-KEEPER = """trap '' PIPE; "$@" up --detach >/dev/null; echo $?; read -r _
-"$@" down --volumes --timeout 2 >/dev/null; rm -f "$PROMETHEUS_CONFIG"
+ENGINE_SECONDS, REACH_SECONDS, SCRAPE_SECONDS, GRAFANA_SECONDS, STOP_SECONDS = 10, 10, 30, 90, 30
+# The shell removes the containers when its input closes, which a killed desk's does too. It works
+# in the folder of copies, so that it still finds them if the run is moved.
+KEEPER = """trap '' PIPE; "$@" up --detach 2>&1 >/dev/null; echo "status $?"; read -r _
+"$@" down --volumes --timeout 2 >/dev/null 2>&1; cd -P .. && rm -rf containers
+"""
+DESKTOP_TARGETS = f"""\
+    relabel_configs:
+      - source_labels: [__address__]
+        regex: '127\\.0\\.0\\.1:(\\d+)'
+        target_label: __address__
+        replacement: '{DOCKER_DESKTOP_HOST}:$1'
 """
 
 
 class Observability:
-    """The containers share the host's network, since a bridged one cannot reach its loopback."""
+    """The desk listens on the loopback alone. So the containers share the host's network, except on
+    Docker Desktop, which by default cannot do that and has a name for the host's loopback instead.
+    """
 
     def __init__(self, run: Path, monitor_port: int) -> None:
-        self._run, self._monitor_port = run, monitor_port
+        self._folder, self._monitor_port = run.absolute() / "containers", monitor_port
         self._processes: list[subprocess.Popen[str]] = []
         self._lock = threading.Lock()
         self._stopped = threading.Event()
@@ -36,13 +51,14 @@ class Observability:
         if os.environ.get("TICKDESK_GRAFANA") == "0":
             return None
         try:
-            if self._spawn(["docker", "info"]).wait(ENGINE_SECONDS):
-                return None
+            info = self._spawn(["docker", "info"], stdout=subprocess.PIPE)
+            about, _ = info.communicate(timeout=ENGINE_SECONDS)
         except (OSError, subprocess.TimeoutExpired):
-            self.stop()
+            return self.stop()
+        if info.returncode:
             return None
         try:
-            return f"Grafana: http://127.0.0.1:{self._bring_up()}"
+            return f"Grafana: http://127.0.0.1:{self._bring_up('Docker Desktop' in about)}"
         except OSError as error:
             if self._stopped.is_set():
                 return None
@@ -60,56 +76,96 @@ class Observability:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(STOP_SECONDS)
 
-    def _bring_up(self) -> int:
+    def _bring_up(self, desktop: bool) -> int:
         """Return Grafana's port, once it answers and Prometheus is seen scraping."""
-        project, compose_file = f"tickdesk-{self._monitor_port}", DEPLOY / "compose.host.yaml"
-        compose = ["docker", "compose", "--project-name", project, "--file", str(compose_file)]
-        config = self._run.absolute() / "prometheus.yml"
-        variables = {"PROMETHEUS_CONFIG": str(config), "GRAFANA_PASSWORD": secrets.token_hex(16)}
+        file = "compose.desktop.yaml" if desktop else "compose.host.yaml"
+        compose = [
+            "docker",
+            "compose",
+            "--project-name",
+            f"tickdesk-{self._monitor_port}",
+            "--file",
+        ]
+        variables = os.environ | {"GRAFANA_PASSWORD": secrets.token_hex(16)}
         # Apart from `up`, so that a stop need not wait for it. Offline, images at hand will do.
-        self._spawn([*compose, "pull", "--quiet"], variables).wait()
+        self._spawn([*compose, str(DEPLOY / file), "pull", "--quiet"], env=variables).wait()
         if self._stopped.is_set():
             raise OSError("the desk has stopped")
 
-        shipped = (DEPLOY / "prometheus" / "prometheus.yml").read_text()
-        config.write_text(shipped.replace(SHIPPED_MONITOR, f"127.0.0.1:{self._monitor_port}"))
-        config.chmod(0o644)
+        self._copy_files(desktop)
         prometheus = _free_port(int(os.environ.get("PROMETHEUS_PORT") or 9090))
         grafana = _free_port(int(os.environ.get("GRAFANA_PORT") or 3000))
-        variables |= {"PROMETHEUS_PORT": str(prometheus), "GRAFANA_PORT": str(grafana)}
-        keeper = self._spawn(["sh", "-c", KEEPER, "sh", *compose], variables, piped=True)
-        assert keeper.stdout
-        with keeper.stdout as status:
-            if status.readline().strip() != "0":
-                raise OSError("`docker compose up` failed")
+        keeper = self._spawn(
+            ["sh", "-c", KEEPER, "sh", *compose, file],
+            env=variables | {"PROMETHEUS_PORT": str(prometheus), "GRAFANA_PORT": str(grafana)},
+            cwd=self._folder,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            # It must outlive a Ctrl-C, to clean up after it.
+            start_new_session=True,
+        )
+        _await_compose(keeper)
 
         scraping = "/api/v1/query?query=" + quote('up{job="tickdesk"} == 1')
-        deadline = time.monotonic() + SCRAPE_SECONDS
-        while not self._stopped.wait(0.5) and time.monotonic() < deadline:
-            scraped = _ask(prometheus, scraping).get("data", {}).get("result")
-            if scraped and _ask(grafana, "/api/health").get("database") == "ok":
-                return grafana
-        raise OSError("its containers are out of reach, as on a Docker without host networking")
+        self._wait(
+            lambda: _ask(prometheus, scraping),
+            REACH_SECONDS,
+            "its containers are out of reach, as on a Docker without host networking",
+        )
+        self._wait(
+            lambda: _ask(prometheus, scraping).get("data", {}).get("result"),
+            SCRAPE_SECONDS,
+            "Prometheus cannot reach the desk from its container",
+        )
+        self._wait(
+            lambda: _ask(grafana, "/api/health").get("database") == "ok",
+            GRAFANA_SECONDS,
+            "its container does not answer",
+        )
+        return grafana
 
-    def _spawn(
-        self, command: list[str], variables: dict[str, str] | None = None, *, piped: bool = False
-    ) -> subprocess.Popen[str]:
-        pipe = subprocess.PIPE if piped else subprocess.DEVNULL
+    def _copy_files(self, desktop: bool) -> None:
+        """The containers' users can read the copies, whatever umask tickdesk was installed with."""
+        for name in MOUNTED:
+            shutil.copytree(DEPLOY / name, self._folder / name, dirs_exist_ok=True)
+        for path in DEPLOY.glob("compose.*.yaml"):
+            shutil.copyfile(path, self._folder / path.name)
+        for path in self._folder.rglob("*"):
+            path.chmod(0o755 if path.is_dir() else 0o644)
+        config = self._folder / "prometheus" / "prometheus.yml"
+        monitor = f"{DOCKER_DESKTOP_HOST if desktop else '127.0.0.1'}:{self._monitor_port}"
+        text = config.read_text().replace(SHIPPED_MONITOR, monitor)
+        config.write_text(text + DESKTOP_TARGETS if desktop else text)
+
+    def _wait(self, condition: Callable[[], object], seconds: float, failure: str) -> None:
+        deadline = time.monotonic() + seconds
+        while not condition():
+            if self._stopped.wait(0.5) or time.monotonic() > deadline:
+                raise OSError(failure)
+
+    def _spawn(self, command: list[str], **options: Any) -> subprocess.Popen[str]:
+        quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         with self._lock:
             if self._stopped.is_set():
                 raise OSError("the desk has stopped")
-            process = subprocess.Popen(
-                command,
-                env=os.environ | (variables or {}),
-                stdin=pipe,
-                stdout=pipe,
-                stderr=subprocess.DEVNULL,
-                text=True,
-                # The keeper must outlive a Ctrl-C, to clean up after it.
-                start_new_session=piped,
-            )
+            process = subprocess.Popen(command, text=True, errors="replace", **quiet | options)
             self._processes.append(process)
         return process
+
+
+def _await_compose(keeper: subprocess.Popen[str]) -> None:
+    assert keeper.stdout
+    said: list[str] = []
+    with keeper.stdout as lines:
+        for line in filter(None, map(str.strip, lines)):
+            if line == "status 0":
+                return
+            if line.startswith("status "):
+                break
+            said.append(line)
+    # Progress comes before the cause, and sometimes advice after it.
+    cause = " ".join(said[-3:]).rstrip(".")
+    raise OSError(f"`docker compose up` failed: {cause or 'it gave no reason'}")
 
 
 def _free_port(preferred: int) -> int:

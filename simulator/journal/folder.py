@@ -1,6 +1,5 @@
 """A run's folder: where its files are, and who holds it. Importing this loads nothing heavy."""
 
-import fcntl
 import json
 import os
 import shlex
@@ -15,6 +14,9 @@ from typing import Any
 
 from ..support.durable import replace_file
 from ..support.errors import InputError
+
+if sys.platform != "win32":
+    import fcntl
 
 JOURNAL_FILE = "journal.sqlite"
 RUNS = Path("runs")
@@ -56,6 +58,14 @@ class RunFolder:
             return os.path.samestat(os.fstat(self.descriptor), os.stat(path))
         except OSError:
             return False
+
+
+def check_platform() -> None:
+    if sys.platform == "win32":
+        raise InputError(
+            "A desk and a run's folder need Unix's locks and signals. On Windows, run tickdesk "
+            "under WSL 2, or use `backtest` without --run, `train` and `evaluate`."
+        )
 
 
 def fresh_run() -> Path:
@@ -113,6 +123,7 @@ def hold(run: Path, lock: str, wait_seconds: float = 0.3) -> Iterator[None]:
 
     The wait outlasts another process's glance at the lock.
     """
+    check_platform()
     try:
         run.mkdir(parents=True, exist_ok=True)
         file = (run / lock).open("a")
@@ -133,6 +144,8 @@ def hold(run: Path, lock: str, wait_seconds: float = 0.3) -> Iterator[None]:
 
 
 def is_running(run: Path) -> bool:
+    if sys.platform == "win32":
+        return False
     try:
         with (run / DESK_LOCK).open() as file:
             return not _take(file.fileno(), fcntl.LOCK_SH)

@@ -1,12 +1,16 @@
 """Writes a file so that a crash or a full disk leaves the old one whole."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from .errors import InputError
+
+# What is left running must not fill the disk. A small disk keeps a hundredth free.
+RESERVE_BYTES = 10**9
 
 
 @contextmanager
@@ -26,6 +30,15 @@ def replace_file(path: Path) -> Iterator[BinaryIO]:
         raise InputError(
             f"Cannot write {path}: {error.strerror}. Free some space or choose another place."
         ) from None
+
+
+def check_room(folder: Path) -> None:
+    disk = shutil.disk_usage(folder)
+    if disk.free < min(RESERVE_BYTES, disk.total / 100):
+        raise InputError(
+            f"The disk of {folder} has only {disk.free / 1e6:,.0f} MB left, so the run has "
+            "stopped. Free some space, then resume it. All that was written is kept."
+        )
 
 
 def check_writable(path: Path, same_kind: Callable[[Path], bool] = lambda _: True) -> None:
