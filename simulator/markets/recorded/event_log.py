@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from ...support.durable import replace_file
+from ...support.durable import check_room, replace_file
 from ...support.errors import InputError
 
 HEADER = (
@@ -30,6 +30,11 @@ READ_BYTES = 2 * 10**6
 def segments(folder: Path) -> list[str]:
     """Name the segments, oldest first. Each is NAME.csv or NAME.csv.gz."""
     return sorted({found[1] for found in map(SEGMENT_NAME.fullmatch, os.listdir(folder)) if found})
+
+
+def segment_name(first_ns: int) -> str:
+    seconds, nanoseconds = divmod(first_ns, 10**9)
+    return time.strftime(f"%Y%m%d-%H%M%S-{nanoseconds:09d}", time.gmtime(seconds))
 
 
 def _open(folder: Path, segment: str) -> IO[bytes]:
@@ -74,9 +79,8 @@ class LogWriter:
         with self._lock, _explained(self._folder):
             self.last_ns = last_time(rows)
             if self._file is None:
-                seconds, nanoseconds = divmod(int(rows.partition(b",")[0]), 10**9)
-                stem = time.strftime("%Y%m%d-%H%M%S", time.gmtime(seconds))
-                self._file = (self._folder / f"{stem}-{nanoseconds:09d}.csv").open("xb")
+                name = segment_name(int(rows.partition(b",")[0]))
+                self._file = (self._folder / f"{name}.csv").open("xb")
                 rows = HEADER + rows
             self._file.write(rows)
             self._file.flush()
@@ -92,6 +96,7 @@ class LogWriter:
                 full.close()
                 self._compress(Path(full.name))
                 self._expire()
+                check_room(self._folder)
 
     def close(self) -> None:
         self.settle()
