@@ -32,9 +32,9 @@ class A3C(A2C):
 
     def update(self, rollout: Rollout) -> None:
         self._finish_jobs()
-        places = torch.arange(len(rollout.weight))
-        for worker in range(min(self._workers, len(places))):
-            own = Rollout(*(field[..., places[worker :: self._workers]] for field in rollout))
+        samples = torch.arange(len(rollout.mask))
+        for worker in range(min(self._workers, len(samples))):
+            own = Rollout(*(field[..., samples[worker :: self._workers]] for field in rollout))
             self._jobs.append(self._threads.submit(self._work, own))
 
     def save_state(self) -> dict[str, Any]:
@@ -49,9 +49,9 @@ class A3C(A2C):
         with self._shared_weights:
             copies = [
                 Weights(network.current.flat.clone(), network.shapes, trained=True)
-                for network in self.networks.values()
+                for network in self.networks
             ]
         tensors = [tensor for copy in copies for tensor in copy.tensors]
         gradients = torch.autograd.grad(self.loss(rollout, *copies), tensors)
         with self._shared_weights:
-            apply_gradients(gradients, *self.moves)
+            apply_gradients(gradients, *self.rates)

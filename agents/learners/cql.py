@@ -1,7 +1,7 @@
-"""Conservative Q-learning, for learning from a journal alone.
+"""Conservative Q-learning (Kumar et al., 2020), for learning from a journal alone.
 
 DQN's loss, plus weight · (logsumexp Q(s, ·) − Q(s, a in the data)), which lowers the value of
-what the data does not show. A target that the data hardly ever holds is never chosen.
+what the data does not show. An action that the data hardly ever holds is never chosen.
 """
 
 from typing import Any
@@ -12,8 +12,9 @@ from torch import Tensor
 
 from ...simulator.support.kernels import Floats
 from ..contract import Step
-from ..models.pricing import BARRED
 from ..parts.experience import Transitions
+from ..parts.network import Weights
+from ..parts.spaces import BARRED
 from .dqn import DQN
 
 CONSERVATISM = 0.002
@@ -25,22 +26,24 @@ class CQL(DQN):
 
     def __init__(self) -> None:
         super().__init__()
-        self.holds = np.zeros(len(self.menu), np.int64)
+        self.holds = np.zeros(len(self.space.actions), np.int64)
 
     def absorb(self, step: Step, batch: Transitions) -> None:
-        self.holds += np.bincount(self.pricing.places(batch.action), minlength=len(self.menu))
+        self.holds += np.bincount(self.space.index(batch.action), minlength=len(self.holds))
         super().absorb(step, batch)
 
-    def values(self, rows: Floats) -> Floats:
-        return self._supported(super().values(rows))
+    def values(self, states: Floats, weights: Weights | None = None) -> Floats:
+        unsupported = self.holds < FEWEST_HOLDS
+        # Being flat needs no evidence.
+        unsupported[self.space.flat] = False
+        values = super().values(states, weights)
+        values[unsupported] = -BARRED
+        return values
 
-    def next_values(self, batch: Transitions) -> Floats:
-        return self._supported(super().next_values(batch))
-
-    def loss(self, error: Tensor, values: Tensor, batch: Transitions) -> Tensor:
-        return (
-            error + CONSERVATISM * (torch.logsumexp(values, 0) - self.taken(values, batch)).mean()
-        )
+    def loss(self, values: Tensor, batch: Transitions) -> Tensor:
+        in_data = values.gather(0, torch.from_numpy(self.space.index(batch.action[None])))
+        penalty = (torch.logsumexp(values, 0) - in_data).mean()
+        return super().loss(values, batch) + CONSERVATISM * penalty
 
     def save_state(self) -> dict[str, Any]:
         return super().save_state() | {"holds": self.holds}
@@ -48,10 +51,3 @@ class CQL(DQN):
     def load_state(self, state: dict[str, Any]) -> None:
         super().load_state(state)
         self.holds[:] = state["holds"]
-
-    def _supported(self, values: Floats) -> Floats:
-        unsupported = self.holds < FEWEST_HOLDS
-        # Being flat needs no evidence.
-        unsupported[self.pricing.flat] = False
-        values[unsupported] = -BARRED
-        return values

@@ -1,39 +1,67 @@
-"""DDPG: one critic, a deterministic actor with a target copy, and Gaussian noise to explore."""
+"""DDPG (Lillicrap et al., 2016): a deterministic actor that climbs one critic."""
 
-from torch import Tensor
+import torch
+from torch.nn import functional
 
 from ...simulator.support.kernels import Floats
-from ..parts.continuous import ActorCritic
+from ..parts.critics import CRITICS
+from ..parts.distributions import normal_from
 from ..parts.experience import Transitions
-from ..parts.network import Weights
-from ..parts.neural import Recipe
-from ..parts.policies import normal_from
+from ..parts.network import descend
+from ..parts.neural import Recipe, ReplayLearner
 
 NOISE = 0.2
 # Deep in tanh's tails the actor gets no gradient and could never come back.
 SATURATION_PENALTY = 1e-4
+RECIPES = {
+    "counterfactual": Recipe(hidden=(32, 32), batch=1_024, rate=0.01, halving=200),
+    "sampled": Recipe(hidden=(32, 32), batch=512, rate=0.002, halving=2_000, tau=0.05),
+}
 
 
-class DDPG(ActorCritic):
+class DDPG(ReplayLearner):
     rehearsal_steps = 1_000_000
     training_steps = 2_000_000
-    critics = 1
-    actor_outputs = 1
-    with_counterfactuals = Recipe(hidden=(32, 32), batch=1_024, rate=0.01, halving=200)
-    textbook = Recipe(hidden=(32, 32), batch=512, rate=0.002, halving=2_000, target_share=0.05)
+    recipes = RECIPES
 
-    @property
-    def next_actor(self) -> Weights:
-        return self.actor.target
+    def __init__(self) -> None:
+        super().__init__()
+        self.actor = self.add_network("actor", self.all_features, self.space.dimensions)
+        self.critic = CRITICS[self.source.critic](self, twins=1)
 
-    def choose(self, outputs: Tensor, shock: Tensor) -> tuple[Tensor, Tensor]:
-        return outputs[0].tanh(), -SATURATION_PENALTY * outputs[0].square()
+    def continuous(self) -> bool:
+        return True
 
-    def sample(self, rows: Floats, known: Floats, uniform: Floats) -> tuple[Floats, None]:
-        lean = self.actor.current(self.inputs(rows, self.everything))[0].tanh()
+    def greedy(self, states: Floats) -> Floats:
+        inputs = self.inputs(states, self.all_features)
+        return self.critic.greedy(states, inputs, self.actor.average(inputs).tanh())
+
+    def sample(self, states: Floats, uniform: Floats) -> tuple[Floats, None]:
+        lean = self.actor.current(self.inputs(states, self.all_features)).tanh()
         noise = NOISE * self.settings.exploration.entropy * normal_from(uniform)
-        return self.order_for((lean + noise).clamp(-1, 1), known), None
+        return self.space.action_of(states, (lean + noise).clamp(-1, 1).numpy()), None
+
+    def next_value(self, states: Floats) -> Floats:
+        inputs = self.inputs(states, self.all_features)
+        return self.critic.target(states, inputs, self.actor.target(inputs).tanh()).numpy()
 
     def update(self, batch: Transitions) -> None:
-        super().update(batch)
-        self.actor.move_target(self.recipe.target_share)
+        actions, rewards = self.source.rewards(batch)
+        targets = rewards + batch.discount * self.source.next_values(
+            batch, actions, self.next_value
+        )
+
+        states = self.source.practice(batch.states, actions)
+        inputs = self.inputs(states, self.all_features)
+        outputs = self.actor.online(inputs)
+        taught, climbed = self.critic.online(states, inputs, actions, outputs.tanh())
+        critic_loss = functional.mse_loss(taught, torch.from_numpy(targets).expand_as(taught))
+        actor_loss = (SATURATION_PENALTY * outputs.square() - climbed).mean()
+
+        actor_rate = self.rate * self.recipe.actor_ratio
+        descend(
+            critic_loss + actor_loss, (self.critic.network, self.rate), (self.actor, actor_rate)
+        )
+        self.critic.network.update_target(self.recipe.tau)
+        self.actor.update_target(self.recipe.tau)
+        self.note_loss(critic_loss.item(), policy_loss=actor_loss.item(), value=-actor_loss.item())

@@ -1,50 +1,57 @@
-"""DQN: fit a network to r + γ · max Q_target(s′, ·) on replayed transitions."""
+"""DQN (Mnih et al., 2015): fit Q to r + γ · max Q_target(s′, ·) on replayed transitions."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from ...simulator.support.kernels import Floats
+from ..parts.action_values import METHODS, ValuePolicy
 from ..parts.experience import Transitions
-from ..parts.network import descend
+from ..parts.network import Weights, descend
 from ..parts.neural import Recipe, ReplayLearner
-from ..parts.values import ValueLearner
+
+RECIPES = {
+    "counterfactual": Recipe(
+        hidden=(16, 16), batch=1_024, rate=0.02, halving=100, momentum=0.5, tau=0.8
+    ),
+    "sampled": Recipe(hidden=(32, 32), batch=512, rate=0.004, halving=2_000, tau=0.05),
+}
 
 
-class DQN(ValueLearner, ReplayLearner):
+class DQN(ReplayLearner):
     rehearsal_steps = 2_000_000
     training_steps = 12_000_000
-    with_counterfactuals = Recipe(
-        hidden=(16, 16), batch=1_024, rate=0.02, halving=100, momentum=0.5, target_share=0.8
-    )
-    textbook = Recipe(hidden=(32, 32), batch=512, rate=0.004, halving=2_000, target_share=0.05)
+    recipes = RECIPES
+    methods = METHODS
 
     def __init__(self) -> None:
         super().__init__()
-        self.q = self.add_network("q", self.width, len(self.menu))
+        self.q = self.add_network("q", self.source.width, len(self.space.actions))
+        self.policy = ValuePolicy(self, self.values)
 
-    def values(self, rows: Floats) -> Floats:
-        return self.q.average(self.inputs(rows)).numpy()
+    def values(self, states: Floats, weights: Weights | None = None) -> Floats:
+        """Return Q as [actions, batch], by default from the weights that act."""
+        return (weights or self.q.average)(self.inputs(states, self.source.width)).numpy()
+
+    def greedy(self, states: Floats) -> Floats:
+        return self.policy.greedy(states)
+
+    def sample(self, states: Floats, uniform: Floats) -> tuple[Floats, None]:
+        return self.policy.sample(states, uniform), None
 
     def update(self, batch: Transitions) -> None:
-        next_values = self.next_values(batch)
-        values = self.q.online(self.inputs(batch.rows))
-        if self.counterfactual:
-            fitted, targets = values, self.every_target(batch, next_values)
-        else:
-            fitted, targets = self.taken(values, batch), self.best_next(batch, next_values)[None]
+        values = self.q.online(self.inputs(batch.states, self.source.width))
+        descend(self.loss(values, batch), (self.q, self.rate))
+        self.q.update_target(self.recipe.tau)
+
+    def loss(self, values: Tensor, batch: Transitions) -> Tensor:
+        actions, rewards = self.source.rewards(batch)
+        next_values = self.source.greedy_values(
+            batch, actions, lambda states: self.values(states, self.q.target)
+        )
+        targets = torch.from_numpy(rewards + batch.discount * next_values)
+        taught = values.gather(0, torch.from_numpy(self.space.index(actions)).expand_as(targets))
         # Squared error, not Huber's: only the mean of a skewed price move is worth money.
-        error = functional.mse_loss(fitted, torch.from_numpy(targets))
-        descend(self.loss(error, values, batch), (self.q, self.rate))
-        self.q.move_target(self.recipe.target_share)
-        loss = error.item()
-        self.note(loss=loss, td_error=loss**0.5, value=next_values[:, 0].max())
-
-    def next_values(self, batch: Transitions) -> Floats:
-        return self.q.target(self.inputs(batch.next_rows)).numpy()
-
-    def taken(self, values: Tensor, batch: Transitions) -> Tensor:
-        return values.gather(0, torch.from_numpy(self.pricing.places(batch.action)[None]))
-
-    def loss(self, error: Tensor, values: Tensor, batch: Transitions) -> Tensor:
-        return error
+        loss = functional.mse_loss(taught, targets)
+        self.note_loss(loss.item(), value=next_values[:, 0].max())
+        return loss

@@ -1,4 +1,4 @@
-"""Tabular Q-learning: Q(s, a) += α · (r + γ · next value − Q(s, a))."""
+"""Tabular Q-learning: Q(s, a) += α · (r + γ · max Q(s′, ·) − Q(s, a))."""
 
 from typing import Any
 
@@ -7,21 +7,25 @@ import numpy as np
 from ...simulator.support.errors import InputError
 from ...simulator.support.kernels import Floats, kernel
 from ..contract import Step
+from ..parts.action_values import METHODS, ValuePolicy
 from ..parts.binning import MOST_CELLS, Binning, telling_columns
 from ..parts.experience import ReplayBuffer, Transitions
-from ..parts.values import ValueLearner
+from ..parts.learner import Learner
+from ..parts.spaces import nearest
+from ..parts.states import FEATURES, HELD
 
 FIRST_REVIEW, LAST_REVIEW = 256, 65_536
 SWEEP = 1_024
 SMALLEST_STEP = 1e-4
-TEXTBOOK_CELLS = 16
+# For each source of targets: the visits that halve α, and the most bins of one feature.
+RECIPES = {"counterfactual": (10.0, MOST_CELLS[-1]), "sampled": (30.0, 16)}
 
 
 @kernel
 def step_towards(
-    table: Floats, visits: Floats, entries: Floats, targets: Floats, patience: float
+    table: Floats, visits: Floats, entries: Floats, targets: Floats, halving: float
 ) -> float:
-    """Move entries of a flat table by α = patience / (patience + visits), one after another.
+    """Move entries of a flat table by α = halving / (halving + visits), one after another.
 
     Return the mean squared TD error.
     """
@@ -29,30 +33,50 @@ def step_towards(
     for i, entry in enumerate(entries):
         visits[entry] += 1
         error = targets[i] - table[entry]
-        table[entry] += max(patience / (patience + visits[entry]), SMALLEST_STEP) * error
+        table[entry] += max(halving / (halving + visits[entry]), SMALLEST_STEP) * error
         squares += error * error
     return squares / len(entries)
 
 
-class QLearning(ValueLearner):
+class QLearning(Learner):
     """Until it has seen enough to fix its bins, it draws them anew each time its data doubles."""
 
     rehearsal_steps = 4_000_000
     training_steps = 10_000_000
+    methods = METHODS
 
     def __init__(self) -> None:
         super().__init__()
-        self.patience = (10.0 if self.counterfactual else 30.0) * self.settings.learning.rate
+        halving, self._most_bins = RECIPES[self.source.recipe]
+        self.halving = halving * self.settings.learning.rate
+        self.policy = ValuePolicy(self, self.values, self._visits)
         self._given = [self._column(name) for name in self.settings.learning.features or ()]
-        self._sample = ReplayBuffer(LAST_REVIEW, len(self.terms.features))
+        self._sample = ReplayBuffer(LAST_REVIEW)
         self._next_review: float = FIRST_REVIEW
         self._lay_table(Binning())
 
-    def values(self, rows: Floats) -> Floats:
-        return self.table.take(self._states(rows), axis=1).astype(np.float32)
+    def values(self, states: Floats) -> Floats:
+        return self.table.take(self._cells(states), axis=1).astype(np.float32)
 
-    def times_tried(self, rows: Floats, held: Floats) -> Floats:
-        return self.visits.take(self._states(rows), axis=1)
+    def greedy(self, states: Floats) -> Floats:
+        return self.policy.greedy(states)
+
+    def sample(self, states: Floats, uniform: Floats) -> tuple[Floats, None]:
+        return self.policy.sample(states, uniform), None
+
+    def next_values(self, batch: Transitions, actions: Floats) -> Floats:
+        return self.source.greedy_values(batch, actions, self.values)
+
+    def update(self, batch: Transitions) -> None:
+        actions, rewards = self.source.rewards(batch)
+        next_values = self.next_values(batch, actions)
+        targets = rewards + batch.discount * next_values
+        entries = self.space.index(actions) * self.table.shape[1] + self._cells(batch.states)
+        loss = step_towards(
+            self.table.ravel(), self.visits.ravel(), entries.ravel(), targets.ravel(), self.halving
+        )
+        self.updates += 1
+        self.note_loss(loss, value=next_values[:, 0].max())
 
     def absorb(self, step: Step, batch: Transitions) -> None:
         if self.updates:
@@ -61,25 +85,6 @@ class QLearning(ValueLearner):
             self._sample.add(batch)
             if self._sample.added >= self._next_review:
                 self._review()
-
-    def update(self, batch: Transitions) -> None:
-        states, next_values = self._states(batch.rows), self.values(batch.next_rows)
-        if self.counterfactual:
-            actions = np.arange(len(self.menu))[:, None]
-        else:
-            actions = self.pricing.places(batch.action)
-        entries = (actions * self.table.shape[1] + states).ravel()
-        targets = self.targets(batch, next_values).ravel()
-        loss = step_towards(
-            self.table.ravel(), self.visits.ravel(), entries, targets, self.patience
-        )
-        self.updates += 1
-        self.note(loss=loss, td_error=loss**0.5, value=next_values[:, 0].max())
-
-    def targets(self, batch: Transitions, next_values: Floats) -> Floats:
-        if self.counterfactual:
-            return self.every_target(batch, next_values)
-        return self.best_next(batch, next_values)
 
     def save_state(self) -> dict[str, Any]:
         table = {"table": self.table, "visits": self.visits, "next_review": self._next_review}
@@ -91,44 +96,44 @@ class QLearning(ValueLearner):
         self.table[:], self.visits[:] = state["table"], state["visits"]
         self._next_review = state["next_review"]
 
-    def _states(self, rows: Floats) -> Floats:
-        cells = self.binning.cells(rows)
-        if self.counterfactual:
-            return cells
-        return cells * len(self.menu) + self.pricing.places(rows[:, self.terms.columns["position"]])
+    def _visits(self, states: Floats) -> Floats:
+        return self.visits.take(self._cells(states), axis=1)
+
+    def _cells(self, states: Floats) -> Floats:
+        positions = self.source.positions
+        cells = self.binning.cells(states[FEATURES:])
+        return cells * len(positions) + nearest(positions, states[HELD])
 
     def _lay_table(self, binning: Binning) -> None:
         self.binning = binning
-        states = binning.size * (1 if self.counterfactual else len(self.menu))
-        self.table, self.visits = np.zeros((2, len(self.menu), states))
+        cells = binning.size * len(self.source.positions)
+        self.table, self.visits = np.zeros((2, len(self.space.actions), cells))
 
     def _review(self) -> None:
-        sample = self._sample.take(np.arange(len(self._sample)))
-        columns = self._given or self._telling_columns(sample)
-        mature = len(self._sample) == LAST_REVIEW
-        self._next_review = self._sample.added + len(self._sample)
-        if mature and columns:
+        kept = np.arange(len(self._sample))
+        sample = self._sample.take(kept)
+        features = sample.states[FEATURES:]
+        columns = self._given or self._telling_columns(features, sample.move)
+        self._next_review = self._sample.added + len(kept)
+        if len(kept) == LAST_REVIEW and columns:
             self._next_review = np.inf
         elif not columns and not self.binning.columns and self.updates:
             return
-        most_cells = MOST_CELLS[-1] if self.counterfactual else TEXTBOOK_CELLS ** len(columns)
-        self._lay_table(Binning.by_quantile(sample.rows, columns, most_cells))
-        sweep = min(SWEEP, len(self._sample) // 16)
-        for start in range(0, len(self._sample), sweep):
-            self.update(Transitions(*(field[start : start + sweep] for field in sample)))
+        self._lay_table(Binning.by_quantile(features, columns, self._most_bins ** len(columns)))
+        sweep = min(SWEEP, len(kept) // 16)
+        for start in range(0, len(kept), sweep):
+            self.update(self._sample.take(kept[start : start + sweep]))
 
-    def _telling_columns(self, sample: Transitions) -> list[int]:
-        rows, moves = sample.rows, sample.move
-        candidates = range(len(self.terms.market_features))
+    def _telling_columns(self, features: Floats, moves: Floats) -> list[int]:
+        candidates, essential = self.encoder.signals, self.encoder.essential
         if not self.terms.synthetic:
             # Rehearsal repeats a file's ticks, and a repeat is no new evidence.
-            _, first = np.unique(rows[:, candidates].sum(axis=1, dtype=float), return_index=True)
-            rows, moves = rows[first], moves[first]
-        clock = [self.terms.columns["time_left"]] if self.terms.order_ticks else []
-        return clock + telling_columns(rows, moves, [c for c in candidates if c not in clock])
+            _, first = np.unique(features[candidates].sum(axis=0, dtype=float), return_index=True)
+            features, moves = features.take(first, axis=1), moves[first]
+        return essential + telling_columns(features, moves, candidates)
 
     def _column(self, name: str) -> int:
-        names = self.terms.features[: self.terms.columns["position"]]
+        names = self.encoder.names[: self.encoder.market_width]
         if name not in names:
             raise InputError(f"learning.features has {name!r}. Choose among: {', '.join(names)}")
         return names.index(name)

@@ -11,9 +11,9 @@ class Reinforce(A2C):
     training_steps = 6_000_000
     rehearsal_markets = 512
     rollout_ticks = 32
-    trace = 1.0
-    # Few, because a random target inside a Monte Carlo return is credited to the policy.
-    scatter = 1 / 100
+    gae_lambda = 1.0
+    # Few, because a random action inside a Monte Carlo return is credited to the policy.
+    rehearsal_epsilon = 1 / 100
 
     def has_critic(self) -> bool:
         return self.settings.learning.baseline

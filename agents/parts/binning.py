@@ -21,29 +21,29 @@ class Binning:
         self.columns, self.edges = list(columns), list(edges)
 
     @classmethod
-    def by_quantile(cls, rows: Floats, columns: Sequence[int], most_cells: int) -> "Binning":
-        cells = min(MOST_CELLS[len(columns)], most_cells, len(rows) / SAMPLES_PER_CELL)
+    def by_quantile(cls, features: Floats, columns: Sequence[int], most_cells: int) -> "Binning":
+        cells = min(MOST_CELLS[len(columns)], most_cells, features.shape[1] / SAMPLES_PER_CELL)
         bins = max(round(cells ** (1 / max(len(columns), 1))), 4)
-        return cls(columns, [_edges(rows[:, column], bins, 1.5) for column in columns])
+        return cls(columns, [_edges(features[column], bins, 1.5) for column in columns])
 
     @property
     def size(self) -> int:
         return int(np.prod([len(edges) + 1 for edges in self.edges]))
 
-    def cells(self, rows: Floats) -> Floats:
-        cells = np.zeros(len(rows), np.intp)
+    def cells(self, features: Floats) -> Floats:
+        cells = np.zeros(features.shape[1], np.intp)
         for column, edges in zip(self.columns, self.edges, strict=True):
-            _refine(cells, rows, column, edges)
+            _refine(cells, features[column], edges)
         return cells
 
     def save_state(self) -> dict[str, Any]:
         return {"columns": self.columns, "edges": self.edges}
 
 
-def telling_columns(rows: Floats, moves: Floats, candidates: Sequence[int]) -> list[int]:
+def telling_columns(features: Floats, moves: Floats, candidates: Sequence[int]) -> list[int]:
     """Pick, one by one, the features across whose bins the unexplained price move differs."""
     cells = {
-        column: Binning([column], [_edges(rows[:, column], TEST_BINS)]).cells(rows)
+        column: Binning([column], [_edges(features[column], TEST_BINS)]).cells(features)
         for column in candidates
     }
     unexplained = moves - moves.mean(dtype=np.float64)
@@ -56,7 +56,7 @@ def telling_columns(rows: Floats, moves: Floats, candidates: Sequence[int]) -> l
         chosen.append(best)
         del cells[best]
         # Fine bins, or a twin of the chosen feature would be picked for what they miss.
-        fine = Binning.by_quantile(rows, [best], MOST_CELLS[1]).cells(rows)
+        fine = Binning.by_quantile(features, [best], MOST_CELLS[1]).cells(features)
         means = np.bincount(fine, unexplained) / np.maximum(np.bincount(fine), 1)
         unexplained = unexplained - means[fine]
     return chosen
@@ -80,9 +80,9 @@ def _edges(values: Floats, bins: int, tail_power: float = 1.0) -> Floats:
 
 
 @kernel
-def _refine(cells: Floats, rows: Floats, column: int, edges: Floats) -> None:
-    for i in range(len(rows)):
-        value, below = rows[i, column], 0
-        for place in range(len(edges)):
-            below += edges[place] <= value
+def _refine(cells: Floats, values: Floats, edges: Floats) -> None:
+    for i, value in enumerate(values):
+        below = 0
+        for edge in range(len(edges)):
+            below += edges[edge] <= value
         cells[i] = cells[i] * (len(edges) + 1) + below

@@ -1,6 +1,6 @@
 """Turns steps into transitions in reward units, and keeps them for replay."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,18 +12,20 @@ from ..contract import Step
 LARGEST_MOVE = 20.0
 LARGEST_REWARD = 200.0
 LARGEST_UNIT_CHANGE = 1.5
+# Samples are transposed this many at a time, which is one cache line of each row.
+BLOCK = 16
 
 
 class Transitions(NamedTuple):
-    """rows, next_rows: [batch, features]. The rest: [batch].
+    """states, next_states: [rows, batch]. The rest: [batch].
 
-    action is the position reached. move is what a full position earned from this fill to the
+    action is the one executed. move is what a full position earned from this fill to the
     next one. discount is zero at a real ending, and gamma otherwise (time limits included),
     times the change of reward unit, so that the sum discounted is one of money.
     """
 
-    rows: Floats
-    next_rows: Floats
+    states: Floats
+    next_states: Floats
     action: Floats
     next_action: Floats
     move: Floats
@@ -31,45 +33,55 @@ class Transitions(NamedTuple):
     discount: Floats
 
 
-class Stream:
-    """Holds each step back for a tick, until the next fill's price and action are known."""
+def follows(step: Step, before: Step) -> bool:
+    return before.next_obs.tick == step.obs.tick and len(before.outcome) == len(step.outcome)
 
-    def __init__(self, gamma: float) -> None:
-        self._gamma = gamma
-        self._last: Step | None = None
 
-    def push(self, step: Step) -> tuple[Step, Transitions] | None:
-        """Return the step before and its transitions, or None if this one does not follow it."""
-        last, self._last = self._last, step
-        if last is None or last.next_obs is not step.obs:
-            return None
-        obs = last.obs
-        quotes, outcomes = (obs.quotes, step.obs.quotes), (last.outcome, step.outcome)
-        figures = _digest(obs.rules, *quotes, *outcomes, self._gamma)
-        return last, Transitions(obs.rows, step.obs.rows, *figures)
+def transitions(
+    step: Step, states: Floats, after: Step, next_states: Floats, gamma: float
+) -> Transitions:
+    """A transition needs the step after it too, for the next fill's price and action."""
+    quotes, outcomes = (step.obs.quotes, after.obs.quotes), (step.outcome, after.outcome)
+    return Transitions(states, next_states, *_digest(step.obs.rules, *quotes, *outcomes, gamma))
 
 
 class ReplayBuffer:
     """Keeps the latest transitions, each packed into one row so that a sample is one gather."""
 
-    def __init__(self, capacity: int, features: int) -> None:
-        self._rows = np.empty((capacity, 2 * features + len(Transitions._fields) - 2), np.float32)
-        self._features = features
-        self.added = 0
+    def __init__(self, capacity: int) -> None:
+        self.capacity, self.added = capacity, 0
 
     def __len__(self) -> int:
-        return min(self.added, len(self._rows))
+        return min(self.added, self.capacity)
 
     def add(self, batch: Transitions) -> None:
-        _pack(self._rows, self.added, batch.rows, batch.next_rows, batch[2:])
-        self.added += len(batch.rows)
+        if not self.added:
+            self._fields: list[int | slice] = []
+            width = 0
+            for field in batch:
+                rows = len(field) if field.ndim == 2 else 1
+                self._fields.append(slice(width, width + rows) if field.ndim == 2 else width)
+                width += rows
+            self._store = np.empty((self.capacity, width), np.float32)
+        _pack(self._store, self.added, np.vstack(batch))
+        self.added += len(batch.action)
 
     def sample(self, size: int, rng: np.random.Generator) -> Transitions:
         return self.take((rng.random(size) * len(self)).astype(np.intp))
 
-    def take(self, places: Floats) -> Transitions:
-        rows, next_rows, figures = _unpack(self._rows, places, self._features)
-        return Transitions(rows, next_rows, *figures)
+    def take(self, indices: Floats) -> Transitions:
+        rows = _unpack(self._store, indices)
+        return Transitions(*(rows[field] for field in self._fields))
+
+
+@kernel
+def discounted_sums(terms: Floats, decay: Floats) -> Floats:
+    """Return sums[t] = terms[t] + decay[t] · sums[t + 1]. Arrays are [ticks, markets]."""
+    sums = terms.copy()
+    for t in range(len(terms) - 2, -1, -1):
+        for i in range(terms.shape[1]):
+            sums[t, i] += decay[t, i] * sums[t + 1, i]
+    return sums
 
 
 @kernel
@@ -96,25 +108,20 @@ def _digest(
 
 
 @kernel
-def _pack(store: Floats, added: int, rows: Floats, next_rows: Floats, figures: Any) -> None:
-    width = rows.shape[1]
-    for i in range(len(rows)):
+def _pack(store: Floats, added: int, rows: Floats) -> None:
+    for i in range(rows.shape[1]):
         packed = store[(added + i) % len(store)]
-        for column in range(width):
-            packed[column], packed[width + column] = rows[i, column], next_rows[i, column]
-        for figure in range(len(figures)):
-            packed[2 * width + figure] = figures[figure][i]
+        for row in range(len(rows)):
+            packed[row] = rows[row, i]
 
 
 @kernel
-def _unpack(store: Floats, places: Floats, width: int) -> tuple[Floats, Floats, Floats]:
-    rows = np.empty((len(places), width), np.float32)
-    next_rows = np.empty_like(rows)
-    figures = np.empty((store.shape[1] - 2 * width, len(places)), np.float32)
-    for i, place in enumerate(places):
-        for column in range(width):
-            rows[i, column] = store[place, column]
-            next_rows[i, column] = store[place, width + column]
-        for figure in range(len(figures)):
-            figures[figure, i] = store[place, 2 * width + figure]
-    return rows, next_rows, figures
+def _unpack(store: Floats, indices: Floats) -> Floats:
+    rows = np.empty((store.shape[1], len(indices)), np.float32)
+    for start in range(0, len(indices), BLOCK):
+        block = indices[start : start + BLOCK]
+        for row in range(len(rows)):
+            out = rows[row, start : start + BLOCK]
+            for i in range(len(block)):
+                out[i] = store[block[i], row]
+    return rows

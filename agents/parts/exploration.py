@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ...simulator.core.observation import Observation
-from ...simulator.core.risk import quote_charges
 from ...simulator.settings.learning import DEFAULT_BUDGET, ExplorationSettings
 from ...simulator.support.kernels import Floats, kernel
 
@@ -16,11 +15,11 @@ OPENING_SHARE = 0.1
 
 
 class Noise(NamedTuple):
-    """Uniform draws, one per instrument: whether to jump, where to, and the policy's own."""
+    """Uniform draws, one per instrument: whether to act at random, how, and the policy's own."""
 
-    jump: Floats
-    landing: Floats
-    choice: Floats
+    trigger: Floats
+    pick: Floats
+    policy: Floats
 
 
 class NoiseSource:
@@ -48,19 +47,15 @@ class Pacer:
         self._renewed_at = 0
         self._left = math.inf
 
-    def affords(self, obs: Observation, greedy: Floats, *targets: Floats) -> Floats:
-        """Return the instruments on which the dearest of the targets may be tried."""
-        if obs.budget_left == math.inf:
-            return np.ones(len(greedy), bool)
+    def affords(self, obs: Observation, charges: Floats) -> Floats:
+        """Return the instruments on which the charge for exploring may be paid."""
         if obs.budget_left > self._left:
             self._renewed_at = obs.tick
         self._left = obs.budget_left
         ticks = obs.tick - self._renewed_at
         allowed = self._budget * (ticks + OPENING_SHARE * PACE_TICKS) / (ticks + PACE_TICKS)
         on_pace = self._budget - obs.budget_left < allowed
-        rules, held = obs.rules, obs.position
-        charges = [quote_charges(rules, obs.quotes, held, target, greedy) for target in targets]
-        return _within(np.max(charges, axis=0), obs.budget_left * on_pace)
+        return _within(charges, obs.budget_left if on_pace else 0.0)
 
 
 def annealed_epsilon(settings: ExplorationSettings, steps: int) -> float:
@@ -69,16 +64,16 @@ def annealed_epsilon(settings: ExplorationSettings, steps: int) -> float:
 
 
 @kernel
-def draw_places(weights: Floats, uniform: Floats) -> Floats:
-    """Draw from each column of weights [menu, batch], with one uniform number each."""
+def draw_indices(weights: Floats, uniform: Floats) -> Floats:
+    """Draw from each column of weights [actions, batch], with one uniform number each."""
     left = uniform * weights.sum(axis=0)
-    places = np.zeros(len(uniform), np.intp)
-    for place in range(len(weights)):
-        weight = weights[place]
+    indices = np.zeros(len(uniform), np.intp)
+    for action in range(len(weights)):
+        weight = weights[action]
         for i in range(len(left)):
-            places[i] = place if (left[i] >= 0) & (weight[i] > 0) else places[i]
+            indices[i] = action if (left[i] >= 0) & (weight[i] > 0) else indices[i]
             left[i] -= weight[i]
-    return places
+    return indices
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""What every built-in learner does alike: scale, price, explore within its means, and save."""
+"""What every built-in learner does alike: explore within its means, make transitions, and save."""
 
 import math
 from abc import abstractmethod
@@ -12,116 +12,109 @@ from ...simulator.core.observation import Observation
 from ...simulator.support.errors import InputError
 from ...simulator.support.kernels import Floats
 from ..contract import Agent, Decision, Step
-from ..models.pricing import BARRED, CLOSING, HELD, Pricing
-from .experience import Stream, Transitions
-from .exploration import Noise, NoiseSource, Pacer, annealed_epsilon, draw_places
-from .scaling import Scaler
+from .experience import Transitions, follows, transitions
+from .exploration import NoiseSource, Pacer, annealed_epsilon
+from .sources import Counterfactual, Sampled
+from .spaces import Interval, Menu
+from .states import FEATURES, Encoder
 
 REHEARSAL_MARKETS = 1_024
 
 
 @dataclass(slots=True)
 class Memo:
-    """sampled marks the instruments whose target came from the policy. detail is the learner's."""
+    """sampled marks the actions that came from the policy, and draw is how it drew them."""
 
     sampled: Floats
-    detail: Any
+    draw: Any
 
 
 class Learner(Agent):
-    """With counterfactuals, a learner values targets from the market's features, and the known
-    cost is subtracted outside. Without, it also sees its position and learns from reward alone.
-    """
+    """A learner has two collaborators: `space`, its actions, and `source`, that of its targets."""
 
     rehearsal_markets = REHEARSAL_MARKETS
     methods: ClassVar[tuple[str, ...]] = ("entropy", "epsilon-greedy")
     on_policy = False
 
     def __init__(self) -> None:
-        terms, learning, exploration = self.terms, self.settings.learning, self.settings.exploration
-        self.counterfactual = learning.counterfactuals
-        self.gamma = 1.0 if terms.order_ticks else learning.gamma
+        learning, exploration = self.settings.learning, self.settings.exploration
         self.method = exploration.method or self.methods[0]
         if self.method not in self.methods:
             raise InputError(
                 f"exploration.method {self.method} needs a learner of action values. "
                 f"This one takes: {', '.join(self.methods)}"
             )
-        market_width = terms.columns["position"]
-        self.width = market_width if self.counterfactual else len(terms.features)
-        self.scaler = Scaler(market_width)
-        self.pricing = Pricing(terms, self.scaler, one_step=learning.actions == "steps")
-        self.menu = self.pricing.menu
+        self.encoder = Encoder(self.terms)
+        kind = Interval if self.continuous() else Menu
+        self.space: Any = kind(self.encoder, one_step=learning.actions == "steps")
+        self.source = (Counterfactual if learning.counterfactuals else Sampled)(
+            self.space, self.rng
+        )
+        self.gamma = 1.0 if self.encoder.episodic else learning.gamma
         self.steps = self.updates = 0
         self.figures: dict[str, float] = {}
+        # Each object whose state belongs in a checkpoint, by name.
+        self.parts: dict[str, Any] = {"scaler": self.encoder.scaler, "pricing": self.source.pricing}
         self._noise = NoiseSource(exploration.hold_ticks, self.rng)
         self._pacer = Pacer(exploration)
-        self._streams = {rehearsal: Stream(self.gamma) for rehearsal in (False, True)}
+        # The last step on the account, and the last in rehearsal, each with its states.
+        self._previous: dict[bool, tuple[Step, Floats]] = {}
 
     @abstractmethod
-    def greedy(self, rows: Floats, known: Floats) -> Floats:
-        """Return the best targets, without noise or optimism."""
+    def greedy(self, states: Floats) -> Floats:
+        """Return the best actions, without noise or optimism."""
 
     @abstractmethod
-    def sample(self, rows: Floats, known: Floats, uniform: Floats) -> tuple[Floats, Any]:
-        """Return the algorithm's own exploring targets, and any detail that learning needs."""
+    def sample(self, states: Floats, uniform: Floats) -> tuple[Floats, Any]:
+        """Return the algorithm's own exploring actions, and what learning needs of the draw."""
 
     @abstractmethod
     def absorb(self, step: Step, batch: Transitions) -> None:
         """Learn from one step's transitions."""
 
+    def continuous(self) -> bool:
+        return False
+
     @property
     def epsilon(self) -> float:
         return annealed_epsilon(self.settings.exploration, self.steps)
 
-    def jump_chance(self, rehearsal: bool) -> float:
-        """Return the chance of setting the policy aside for a random target."""
+    def random_rate(self, rehearsal: bool) -> float:
+        """Return the chance of setting the policy aside for a random action."""
         if self.method == "epsilon-greedy":
             return self.epsilon
-        # Only a trade reveals its real cost, and a policy that believes the quotes makes none.
-        return self.settings.exploration.epsilon_end * (self.counterfactual and not rehearsal)
+        return self.settings.exploration.epsilon_end * (self.source.probes_costs and not rehearsal)
 
     def act(self, obs: Observation) -> Decision:
-        self.pricing.read_quotes(obs)
-        rows, count = obs.rows, len(obs.rows)
-        known = self.pricing.known(rows)
+        states = self.encoder.encode(obs)
         if obs.rehearsal:
-            target, memo = self._explore(rows, known, self._noise.fresh(count), True)
-            return Decision(target, memo=memo)
-        greedy = self._greedy_or_held(rows, known)
-        if not self.learning:
-            return Decision(greedy)
-
-        noise = self._noise.held(count)
-        if self.on_policy:
-            noise = noise._replace(choice=self._noise.fresh(count).choice)
-        target, memo = self._explore(rows, known, noise, False, greedy)
-        # Judging a sample by its own price would bias a policy gradient, so assume the worst.
-        tried = self.pricing.bounds(known[HELD], known[CLOSING]) if self.on_policy else (target,)
-        affordable = self._pacer.affords(obs, greedy, *tried)
-        memo.sampled &= affordable
-        return Decision(np.where(affordable, target, greedy), greedy, memo)
+            return self._explore_freely(obs, states)
+        greedy = self._greedy_or_idle(states)
+        if self.learning:
+            return self._explore_within_budget(obs, states, greedy)
+        return self.space.decision(obs, greedy)
 
     def learn(self, step: Step) -> None:
+        states = self.encoder.encode(step.obs)
         self.steps += len(step.outcome)
-        self.scaler.fit(step.obs.rows)
-        if self.counterfactual and not step.obs.rehearsal:
-            self.pricing.read_quotes(step.obs)
-            self.pricing.real_costs.fit(step)
-        if ready := self._streams[step.obs.rehearsal].push(step):
-            self.absorb(*ready)
+        self.encoder.scaler.fit(states[FEATURES:])
+        self.source.observe(step, states)
+        before = self._previous.get(step.obs.rehearsal)
+        self._previous[step.obs.rehearsal] = step, states
+        if before and follows(step, before[0]):
+            self.absorb(before[0], transitions(*before, step, states, self.gamma))
 
     def predict(self, rows: ArrayLike) -> Floats:
-        table = np.array(rows, np.float32, ndmin=2, order="C")
+        table = np.array(rows, np.float32, ndmin=2)
         if table.shape[1:] != (len(self.terms.features),) or not np.isfinite(table).all():
             raise InputError(
                 f"predict takes finite rows of {len(self.terms.features)} features "
                 f"({', '.join(self.terms.features)}). It was given shape {table.shape}."
             )
-        return self._greedy_or_held(table, self.pricing.known(table))
+        return self._greedy_or_idle(self.encoder.encode_rows(table)).astype(np.float64)
 
     def metrics(self) -> dict[str, float]:
-        return self.figures | {"epsilon": self.jump_chance(False), "updates": self.updates}
+        return self.figures | {"epsilon": self.random_rate(False), "updates": self.updates}
 
     def note(self, **figures: Any) -> None:
         """Keep the latest figures of learning, and count the losses that were not finite."""
@@ -129,38 +122,47 @@ class Learner(Agent):
         if not all(math.isfinite(self.figures[name]) for name in figures):
             self.figures["failed_updates"] = self.figures.get("failed_updates", 0) + 1
 
-    def parts(self) -> dict[str, Any]:
-        """Return, by name, each object whose state belongs in a checkpoint."""
-        return {"scaler": self.scaler, "pricing": self.pricing}
+    def note_loss(self, loss: float, **figures: Any) -> None:
+        """Note a mean squared error of values, with other figures."""
+        self.note(loss=loss, td_error=loss**0.5, **figures)
 
     def save_state(self) -> dict[str, Any]:
-        parts = {name: part.save_state() for name, part in self.parts().items()}
+        parts = {name: part.save_state() for name, part in self.parts.items()}
         return parts | {"steps": self.steps, "updates": self.updates, "figures": self.figures}
 
     def load_state(self, state: dict[str, Any]) -> None:
-        for name, part in self.parts().items():
+        for name, part in self.parts.items():
             part.load_state(state[name])
         self.steps, self.updates, self.figures = state["steps"], state["updates"], state["figures"]
 
-    def _greedy_or_held(self, rows: Floats, known: Floats) -> Floats:
-        return (self.greedy(rows, known) if self.updates else known[HELD]).astype(np.float64)
+    def _greedy_or_idle(self, states: Floats) -> Floats:
+        return self.greedy(states) if self.updates else self.space.idle(states)
 
-    def _explore(
-        self, rows: Floats, known: Floats, noise: Noise, free: bool, greedy: Floats | None = None
-    ) -> tuple[Floats, Memo]:
-        target, detail = self.sample(rows, known, noise.choice)
-        sampled = noise.jump >= self.jump_chance(free)
-        (jumps,) = (~sampled).nonzero()
-        if greedy is not None and self.counterfactual:
-            # Price moves are learned without trading. A small trade is enough to test the costs.
-            if not (self.updates or self.on_policy):
-                target[:] = greedy
-            gaps = np.where(noise.landing[jumps] < 0.5, -self.pricing.gap, self.pricing.gap)
-            probes = (greedy[jumps] + gaps).clip(self.menu[0], self.menu[-1])
-            target[jumps] = probes.clip(
-                *self.pricing.bounds(known[HELD, jumps], known[CLOSING, jumps])
-            )
-        elif len(jumps):
-            allowed = self.pricing.menu_costs(known.take(jumps, axis=1), priced=False) < BARRED
-            target[jumps] = self.menu[draw_places(allowed.astype(np.float32), noise.landing[jumps])]
-        return target.astype(np.float64), Memo(sampled, detail)
+    def _explore_freely(self, obs: Observation, states: Floats) -> Decision:
+        noise = self._noise.fresh(states.shape[1])
+        actions, draw = self.sample(states, noise.policy)
+        sampled = noise.trigger >= self.random_rate(True)
+        if len(others := np.flatnonzero(~sampled)):
+            actions[others] = self.space.random(states.take(others, axis=1), noise.pick[others])
+        decision = self.space.decision(obs, actions)
+        decision.memo = Memo(sampled, draw)
+        return decision
+
+    def _explore_within_budget(self, obs: Observation, states: Floats, greedy: Floats) -> Decision:
+        noise = self._noise.held(len(greedy))
+        # A policy gradient needs independent draws.
+        uniform = self._noise.fresh(len(greedy)).policy if self.on_policy else noise.policy
+        actions, draw = self.sample(states, uniform)
+        if self.source.probes_costs and not (self.updates or self.on_policy):
+            actions = greedy
+        sampled = noise.trigger >= self.random_rate(False)
+        actions = np.where(sampled, actions, self.source.paid_detours(states, greedy, noise.pick))
+        if obs.budget_left < math.inf:
+            # Judging a draw by its own price would bias a policy gradient, so assume the worst.
+            tried = self.space.bounds(states) if self.on_policy else (actions,)
+            charges = np.max([self.space.charges(obs, one, greedy) for one in tried], axis=0)
+            affordable = self._pacer.affords(obs, charges)
+            actions, sampled = np.where(affordable, actions, greedy), sampled & affordable
+        decision = self.space.decision(obs, actions, greedy)
+        decision.memo = Memo(sampled, draw)
+        return decision

@@ -93,8 +93,8 @@ class Network:
         share = AVERAGE_MEMORY / (AVERAGE_MEMORY - 1 + float(self._adam_steps))
         self.average.flat.lerp_(self.current.flat, max(share, SLOWEST_AVERAGE))
 
-    def move_target(self, share: float) -> None:
-        self.target.flat.lerp_(self.current.flat, share)
+    def update_target(self, tau: float) -> None:
+        self.target.flat.lerp_(self.current.flat, tau)
 
     def save_state(self) -> list[Any]:
         return [tensor.numpy() for tensor in self._state()]
@@ -108,13 +108,13 @@ class Network:
         return [*weights, *self._moments, self._adam_steps]
 
 
-def descend(loss: Tensor, *moves: tuple[Network, float]) -> None:
+def descend(loss: Tensor, *rates: tuple[Network, float]) -> None:
     """Step each network down the loss at its own rate, after one backward pass for all."""
-    tensors = [tensor for network, _ in moves for tensor in network.online.tensors]
-    apply_gradients(torch.autograd.grad(loss, tensors), *moves)
+    tensors = [tensor for network, _ in rates for tensor in network.online.tensors]
+    apply_gradients(torch.autograd.grad(loss, tensors), *rates)
 
 
-def apply_gradients(gradients: Sequence[Tensor], *moves: tuple[Network, float]) -> None:
-    for network, rate in moves:
+def apply_gradients(gradients: Sequence[Tensor], *rates: tuple[Network, float]) -> None:
+    for network, rate in rates:
         network.step(gradients[: len(network.shapes)], rate)
         gradients = gradients[len(network.shapes) :]

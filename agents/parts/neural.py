@@ -13,6 +13,7 @@ from ..contract import Step
 from .experience import ReplayBuffer, Transitions
 from .learner import REHEARSAL_MARKETS, Learner
 from .network import Network
+from .states import FEATURES
 
 SLOWEST_RATE = 0.02
 REPLAY_CAPACITY = 262_144
@@ -25,9 +26,9 @@ REFILL_SAMPLES = 32_768
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """The rate falls as 1 / (1 + updates / halving), and a policy's temperature by cooling.
+    """The learning rate falls as 1 / (1 + updates / halving), and a temperature by `cooling`.
 
-    actor_pace is an actor's rate over its critic's. target_share is τ.
+    actor_ratio is an actor's learning rate over its critic's. momentum is Adam's β₁.
     """
 
     hidden: tuple[int, ...]
@@ -35,22 +36,21 @@ class Recipe:
     rate: float
     halving: float
     cooling: float = 60.0
-    actor_pace: float = 1.0
+    actor_ratio: float = 1.0
     momentum: float = 0.9
-    target_share: float = 0.2
+    tau: float = 0.2
 
 
 class NeuralLearner(Learner):
-    with_counterfactuals: ClassVar[Recipe]
-    textbook: ClassVar[Recipe]
+    # The defaults for each source of targets.
+    recipes: ClassVar[dict[str, Recipe]]
 
     def __init__(self) -> None:
         super().__init__()
-        recipe = self.with_counterfactuals if self.counterfactual else self.textbook
-        chosen = self.settings.learning
+        recipe, chosen = self.recipes[self.source.recipe], self.settings.learning
         hidden, batch = tuple(chosen.hidden or recipe.hidden), chosen.batch or recipe.batch
         self.recipe = replace(recipe, hidden=hidden, batch=batch, rate=recipe.rate * chosen.rate)
-        self.networks: dict[str, Network] = {}
+        self.all_features = len(self.encoder.names)
 
     @property
     def rate(self) -> float:
@@ -58,23 +58,21 @@ class NeuralLearner(Learner):
 
     def add_network(self, name: str, inputs: int, outputs: int, twins: int = 0) -> Network:
         sizes = (inputs, *self.recipe.hidden, outputs)
-        self.networks[name] = Network(sizes, self.rng, self.recipe.momentum, twins)
-        return self.networks[name]
+        self.parts[name] = Network(sizes, self.rng, self.recipe.momentum, twins)
+        return self.parts[name]
 
-    def inputs(self, rows: Floats, width: int | None = None) -> Tensor:
+    def inputs(self, states: Floats, width: int) -> Tensor:
+        """Return the first `width` features, scaled."""
         # Memory of torch's own is always aligned alike, and sums then repeat to the last bit.
-        inputs = torch.empty(self.width if width is None else width, len(rows))
-        self.scaler.apply(rows, inputs.numpy())
+        inputs = torch.empty(width, states.shape[1])
+        self.encoder.scaler.apply(states[FEATURES:], inputs.numpy())
         return inputs
-
-    def parts(self) -> dict[str, Any]:
-        return super().parts() | self.networks
 
 
 class ReplayLearner(NeuralLearner):
     def __init__(self) -> None:
         super().__init__()
-        self.replay = ReplayBuffer(REPLAY_CAPACITY, len(self.terms.features))
+        self.replay = ReplayBuffer(REPLAY_CAPACITY)
         rehearses = self.settings.rehearsal.steps != 0
         self.samples_per_update = REHEARSAL_MARKETS if rehearses else DESK_SAMPLES_PER_UPDATE
         self._fewest_samples = self.recipe.batch
@@ -85,14 +83,13 @@ class ReplayLearner(NeuralLearner):
         """Take one gradient step."""
 
     def absorb(self, step: Step, batch: Transitions) -> None:
-        # Another's steps carry no memo. They come account by account, so wait for them all.
-        offline = step.decision.memo is None
-        if offline and not self.replay.added:
-            self.replay = ReplayBuffer(OFFLINE_CAPACITY, len(self.terms.features))
+        # A journal's steps come account by account, so `review` waits for them all.
+        if step.offline and not self.replay.added:
+            self.replay.capacity = OFFLINE_CAPACITY
         self.replay.add(batch)
-        if offline or len(self.replay) < self._fewest_samples:
+        if step.offline or len(self.replay) < self._fewest_samples:
             return
-        self._unspent_samples += len(batch.rows)
+        self._unspent_samples += len(batch.action)
         while self._unspent_samples >= self.samples_per_update:
             self._unspent_samples -= self.samples_per_update
             self._update_from_replay()

@@ -1,0 +1,92 @@
+"""The forms that a critic of continuous actions takes. The source of targets names one."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...simulator.support.kernels import Floats
+from ..models.pricing import trade_cost
+from .network import Weights
+from .spaces import between
+from .states import HELD
+
+if TYPE_CHECKING:
+    from .neural import NeuralLearner
+
+
+class JointCritic:
+    """The textbook's: one network of the features and the target together.
+
+    Methods take `states`, their scaled `inputs`, and the actor's `lean`.
+    """
+
+    def __init__(self, learner: "NeuralLearner", twins: int) -> None:
+        self.space, self.source = learner.space, learner.source
+        self.network = learner.add_network("critic", *self.sizes(), twins=twins)
+
+    def sizes(self) -> tuple[int, int]:
+        return self.source.width + 1, 1
+
+    def online(
+        self, states: Floats, inputs: Tensor, actions: Floats, lean: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Return each twin's Q of the actions taught, and Q of the lean as the actor climbs it.
+
+        Gradients of the first reach the critic alone, and those of the second the actor alone.
+        """
+        taught = self._q(self.network.online, inputs, torch.from_numpy(actions[0]))
+        return taught, self._q(self.network.current, inputs, self._target(states, lean)).amin(0)
+
+    def target(self, states: Floats, inputs: Tensor, lean: Tensor) -> Tensor:
+        """Return the lowest Q of the lean among the target networks."""
+        return self._q(self.network.target, inputs, self._target(states, lean)).amin(0)
+
+    def greedy(self, states: Floats, inputs: Tensor, lean: Tensor) -> Floats:
+        return self.space.action_of(states, lean.numpy())
+
+    def _target(self, states: Floats, lean: Tensor) -> Tensor:
+        return between(*map(torch.from_numpy, self.space.bounds(states)), lean[0])
+
+    def _q(self, weights: Weights, inputs: Tensor, target: Tensor) -> Tensor:
+        return weights(torch.cat([inputs, target[None]])).squeeze(1)
+
+
+class QuadraticCritic(JointCritic):
+    """Holding a is worth slope · a + bend · a² more than holding nothing, less the known cost."""
+
+    def sizes(self) -> tuple[int, int]:
+        return self.source.width, 2
+
+    def online(
+        self, states: Floats, inputs: Tensor, actions: Floats, lean: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        factors = self.network.online(inputs[: self.source.width])
+        target = self._target(states, lean)
+        curve, held = map(torch.from_numpy, (self.source.pricing.curve(states), states[HELD]))
+        climbed = _quadratic(factors.detach().mean(0), target) - trade_cost(curve, held, target)
+        return _quadratic(factors, torch.from_numpy(actions[0])), climbed
+
+    def target(self, states: Floats, inputs: Tensor, lean: Tensor) -> Tensor:
+        factors = self.network.target(inputs[: self.source.width])
+        target = self.space.action_of(states, lean.numpy())
+        cost = trade_cost(self.source.pricing.curve(states), states[HELD], target)
+        return _quadratic(factors, torch.from_numpy(target)).amin(0) - torch.from_numpy(cost)
+
+    def greedy(self, states: Floats, inputs: Tensor, lean: Tensor) -> Floats:
+        # A smooth actor never holds exactly, and each twitch would pay the spread.
+        target = self.space.action_of(states, lean.numpy())
+        options = np.stack([target, states[HELD].clip(*self.space.bounds(states))])
+        factors = self.network.average(inputs[: self.source.width]).mean(0)
+        cost = trade_cost(self.source.pricing.curve(states), states[HELD], options)
+        trading, holding = _quadratic(factors, torch.from_numpy(options)).numpy() - cost
+        return np.where(trading > holding, *options)
+
+
+CRITICS = {"joint": JointCritic, "quadratic": QuadraticCritic}
+
+
+def _quadratic(factors: Tensor, target: Tensor) -> Tensor:
+    slope, bend = factors.unbind(-2)
+    return torch.addcmul(slope, bend, target) * target

@@ -1,0 +1,151 @@
+"""Where a learner's targets come from: the reward that was sampled, or counterfactuals.
+
+Every learner's target is `rewards + discount · next values`. A source says which actions a
+transition teaches, what each earned, and which next state each would have led to. All three are
+[alternatives, batch].
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ...simulator.support.kernels import Floats
+from ..contract import Step
+from ..models.pricing import Pricing, trade_cost
+from .experience import Transitions, discounted_sums
+from .spaces import Menu, greedy_value
+from .states import HELD
+
+# From states to their values, [batch], or to those of their actions, [actions, batch].
+Values = Callable[[Floats], Floats]
+
+
+class Sampled:
+    """The textbook: a transition teaches the action taken, by the ledger's reward alone.
+
+    `recipe` names the learner's defaults and `critic` the form of a continuous learner's critic.
+    A learner's values depend on the first `width` features, and a table's on `positions` too.
+    """
+
+    recipe, critic = "sampled", "joint"
+    # Whether the desk must trade at random even for a learner that explores by entropy.
+    probes_costs = False
+
+    def __init__(self, space: Menu, rng: np.random.Generator) -> None:
+        self.space, self.encoder, self.rng = space, space.encoder, rng
+        self.pricing = Pricing(self.encoder)
+        self.width = len(self.encoder.names)
+        self.positions = space.positions
+
+    def observe(self, step: Step, states: Floats) -> None:
+        """Learn what a step shows of the market's costs."""
+
+    def costs(self, states: Floats) -> Floats:
+        """Return what is subtracted from a learner's action values, [actions, batch]."""
+        return self.space.costs(states, np.zeros_like(states[:HELD]))
+
+    def rewards(self, batch: Transitions) -> tuple[Floats, Floats]:
+        """Return the actions that are taught, and what each earned before `costs`."""
+        return batch.action[None], batch.reward[None]
+
+    def next_values(self, batch: Transitions, actions: Floats, value: Values) -> Floats:
+        return value(batch.next_states)[None]
+
+    def greedy_values(
+        self, batch: Transitions, actions: Floats, q: Values, epsilon: float = 0.0
+    ) -> Floats:
+        """Return max Q(s′, ·), or with an ε the mean under the ε-greedy policy."""
+        return self.next_values(
+            batch, actions, lambda states: greedy_value(q(states), self.costs(states), epsilon)
+        )
+
+    def followed_values(
+        self, batch: Transitions, actions: Floats, q: Values, epsilon: float
+    ) -> Floats:
+        """Return Q(s′, a′) of the action that followed, or its expectation where none did."""
+        return np.take_along_axis(
+            q(batch.next_states), self.space.index(batch.next_action[None]), 0
+        )
+
+    def practice(self, states: Floats, actions: Floats) -> Floats:
+        """Return the states in which an actor practises."""
+        return states
+
+    def path_rewards(self, batch: Transitions) -> Floats:
+        """Return what the action taken earned after all costs, [batch]."""
+        return batch.reward
+
+    def luck(
+        self, batch: Transitions, mean: Floats, decay: Floats, value: Values
+    ) -> Floats | float:
+        """Return the part of a rollout's advantages that no action caused.
+
+        mean is the policy's mean action, and decay is γλ as [ticks, markets].
+        """
+        return 0.0
+
+    def paid_detours(self, states: Floats, greedy: Floats, uniform: Floats) -> Floats:
+        """Return the random actions that are worth paying for."""
+        return self.space.random(states, uniform)
+
+
+class Counterfactual(Sampled):
+    """A price move does not depend on the agent, so one tick teaches every target.
+
+    A learner values holding a target, from the market's features alone. The cost of getting
+    there is known, and is subtracted outside.
+    """
+
+    recipe, critic = "counterfactual", "quadratic"
+    # Only a trade reveals its real cost, and a policy that believes the quotes may make none.
+    probes_costs = True
+
+    def __init__(self, space: Menu, rng: np.random.Generator) -> None:
+        super().__init__(space, rng)
+        self.width = self.encoder.market_width
+        self.positions = np.zeros(1, np.float32)
+
+    def observe(self, step: Step, states: Floats) -> None:
+        self.pricing.fit(step, states)
+
+    def costs(self, states: Floats) -> Floats:
+        return self.space.costs(states, self.pricing.curve(states))
+
+    def rewards(self, batch: Transitions) -> tuple[Floats, Floats]:
+        actions = self.space.alternatives(len(batch.move), self.rng)
+        return actions, self.earned(batch, actions)
+
+    def earned(self, batch: Transitions, targets: Floats) -> Floats:
+        return targets * batch.move
+
+    def next_values(self, batch: Transitions, actions: Floats, value: Values) -> Floats:
+        # What is common to all targets cannot change a choice, so values are beside holding none.
+        held = np.vstack([actions, np.zeros_like(batch.move)])
+        values = value(self.encoder.holding(batch.next_states, held)).reshape(held.shape)
+        return values[:-1] - values[-1]
+
+    def greedy_values(
+        self, batch: Transitions, actions: Floats, q: Values, epsilon: float = 0.0
+    ) -> Floats:
+        states = batch.next_states
+        values = self.space.values_if_held(states, self.pricing.curve(states), q(states), epsilon)
+        return values - values[self.space.flat]
+
+    followed_values = greedy_values
+
+    def practice(self, states: Floats, actions: Floats) -> Floats:
+        # Any position could have been held, so half of them are replaced by random ones.
+        held = states[HELD].copy()
+        held[::2] = actions[0, ::2]
+        return self.encoder.holding(states, held[None])
+
+    def path_rewards(self, batch: Transitions) -> Floats:
+        cost = trade_cost(self.pricing.curve(batch.states), batch.states[HELD], batch.action)
+        return self.earned(batch, batch.action) - cost
+
+    def luck(self, batch: Transitions, mean: Floats, decay: Floats, value: Values) -> Floats:
+        return mean * discounted_sums(batch.move.reshape(decay.shape), decay).ravel()
+
+    def paid_detours(self, states: Floats, greedy: Floats, uniform: Floats) -> Floats:
+        # Price moves are learned without trading. A small trade is enough to test the costs.
+        return self.space.near(states, greedy, uniform)
