@@ -1,13 +1,19 @@
 """Settings of the learners. None means the algorithm's own default."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 from pydantic import Field
 
-from .section import Section
+from .section import Code, Names, Section
+
+if TYPE_CHECKING:
+    from ..core.terms import Terms
 
 DEFAULT_BUDGET = 100.0
 Target = Annotated[float, Field(ge=-1, le=1)]
+Units = Annotated[int, Field(ge=1, le=1_024)]
+# Lists of numbers may be written as lists of names are.
+WITH_COMMAS = get_args(Names)[1]
 
 
 class ExplorationSettings(Section):
@@ -36,12 +42,15 @@ class LearningSettings(Section):
     counterfactuals: bool = Field(True, description="Learn every action from each tick")
     gamma: float = Field(0.98, ge=0, lt=1, description="Discount; 1 within a parent order")
     rate: float = Field(1.0, gt=0, le=1e6, description="Multiplies the learning rate")
-    hidden: list[Annotated[int, Field(ge=1, le=1_024)]] | None = Field(
+    hidden: Annotated[list[Units], WITH_COMMAS] | None = Field(
         None, min_length=1, max_length=8, description="Units in each hidden layer"
     )
     batch: int | None = Field(None, ge=16, le=65_536, description="Samples in a gradient step")
-    menu: list[Target] | None = Field(
-        None, min_length=2, max_length=101, description="Targets of discrete agents"
+    menu: Annotated[list[Target], WITH_COMMAS] | None = Field(
+        None,
+        min_length=2,
+        max_length=101,
+        description="Targets; continuous ones stay within its ends",
     )
     actions: Literal["targets", "steps"] = Field(
         "targets", description="`steps` is sell, hold or buy one place on the menu"
@@ -51,7 +60,25 @@ class LearningSettings(Section):
     )
     baseline: bool = Field(True, description="Whether `reinforce` subtracts a learned baseline")
     workers: int = Field(2, ge=1, le=64, description="Threads of `a3c`")
-    features: list[str] | None = Field(
-        None, min_length=1, max_length=3, description="What a tabular learner bins"
+    features: Names | None = Field(
+        None, min_length=1, max_length=3, description="What a table bins, or a quoting learner sees"
+    )
+    orders: Literal["taking", "resting", "both"] | None = Field(
+        None, description="Whether a learner crosses the spread, rests limit orders, or chooses"
+    )
+    network: Code | None = Field(
+        None, description="A `torch.nn.Module` class, built with `(inputs, outputs)`"
+    )
+    reward: Code | None = Field(
+        None, description="A function from a step's outcome to its reward, for learning alone"
     )
     keep_learning: bool = Field(False, description="Whether a checkpoint goes on learning")
+    overrides: Names = Field(
+        [], description="Keys in which a checkpoint yields even to a default; filled from yours"
+    )
+
+    def order_kind(self, terms: "Terms") -> str:
+        """Return `orders`, or its default on this market."""
+        if terms.order_ticks and terms.has_trades:
+            return self.orders or "both"
+        return self.orders or ("resting" if terms.quote_menu else "taking")
