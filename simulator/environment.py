@@ -196,7 +196,7 @@ def _step(
             target[i] = books[i]["position"] / rules[i]["max_position"]
     # Only the sums that the ledger adds to, since the rest is not reported.
     for out in outcomes:
-        out["pnl"] = out["spread"] = out["fee"] = out["impact"] = 0.0
+        out["quantity"] = out["pnl"] = out["spread"] = out["fee"] = out["impact"] = 0.0
     times = (time_ns, next_time_ns)
     settle_taking(account, quotes, next_quotes, fill_quotes, *times, target, target, 1.0, outcomes)
     _report(account, next_quotes, features, outcomes, rows, figures)

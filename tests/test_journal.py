@@ -8,6 +8,7 @@ import pytest
 from desk_harness import fills, query
 from hypothesis import given
 from hypothesis import strategies as st
+from toys import toy
 
 from tickdesk.cli.trading import run_settings
 from tickdesk.research.backtest import Backtest
@@ -215,7 +216,11 @@ def test_damage_anywhere_is_reported_or_changes_no_money(tmp_path_factory, place
 def test_a_journal_and_a_checkpoint_of_format_1_are_still_read(tmp_path):
     run = shutil.copytree(FORMAT_1, tmp_path / "run")
     result = audit(run)
-    assert (result["ok"], result["ticks"], result["fills"]) == (True, 40, len(fills(run)))
+    assert (result["ok"], result["ticks"], result["fills"]) == (
+        True,
+        40,
+        query(run, "SELECT count(*) FROM fills")[0][0],
+    )
     frozen = {"agents": [str(run / "agents" / "q-learning.pt")], "market.name": "signal"}
     assert backtest(None, frozen | {"ticks": 500})["agents"]["q-learning"]["pnl"] > 0
 
@@ -248,3 +253,38 @@ def test_an_export_replaces_an_export_and_nothing_else(original, tmp_path, name)
     assert path.read_text() == "date,close\n2024-01-02,5\n"
     path.unlink()
     assert export_table(original[0], path) == export_table(original[0], path) > 0
+
+
+def test_format_1_is_read_without_a_change_and_resumed_as_format_2(tmp_path):
+    run = shutil.copytree(FORMAT_1, tmp_path / "run")
+    stored, before = (run / "journal.sqlite").read_bytes(), audit(run)
+    assert export_table(run, tmp_path / "equity.csv", "equity") == 40 * len(before["agents"])
+    assert (run / "journal.sqlite").read_bytes() == stored
+    old_fills = query(run, "SELECT tick, account, instrument, quantity, price FROM fills")
+    assert backtest(run, {"ticks": 60})["ticks"] == 60
+    assert query(run, "PRAGMA user_version") == [(2,)]
+    kept = "SELECT tick, account, instrument, quantity, price FROM fills WHERE tick < 40"
+    assert query(run, kept) == old_fills
+    assert audit(run)["ok"]
+
+
+def test_a_run_with_makers_resumes_past_a_snapshot_as_if_it_had_never_stopped(tmp_path):
+    choices = {"agents": ["join-best", "avellaneda-stoikov"], "market.instruments": 2}
+    whole = backtest(tmp_path / "whole", choices | {"ticks": 1_100})
+    backtest(tmp_path / "cut", choices | {"ticks": 1_001})
+    assert backtest(tmp_path / "cut", {"ticks": 1_100}) == whole
+    assert fills(tmp_path / "cut") == fills(tmp_path / "whole")
+    assert audit(tmp_path / "cut")["ok"]
+    reasons = query(tmp_path / "cut", "SELECT DISTINCT reason FROM fills")
+    assert sorted(reasons) == [("queue",), ("trade-through",)]
+    replayed = backtest(None, {"agents": choices["agents"], "market.name": str(tmp_path / "cut")})
+    assert replayed == whole
+
+
+def test_a_portfolio_resumes_audits_and_replays(tmp_path):
+    choices = {"agents": ["equal-weight", "buy-and-hold"], "costs.borrow_bps": 50}
+    whole = backtest(None, choices | {"market.name": toy("Universe")})
+    backtest(tmp_path, choices | {"market.name": toy("Universe"), "ticks": 77})
+    assert backtest(tmp_path, {"ticks": 200}) == whole
+    assert audit(tmp_path)["ok"]
+    assert backtest(None, {"agents": choices["agents"], "market.name": str(tmp_path)}) == whole

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tickdesk.agents import Agent, Decision, Limit
 from tickdesk.agents.loop import play
 from tickdesk.agents.registry import parse_agent
 from tickdesk.agents.runner import Runner
@@ -190,3 +191,20 @@ class Universe(Market):
     def advance(self, ticks):
         tape, self._rest = self._rest[:ticks], self._rest[ticks:]
         return tape
+
+
+class Symmetric(Agent):
+    """The maker that Avellaneda and Stoikov compare theirs with."""
+
+    def act(self, obs):
+        return Decision(bid=Limit(obs.mid - 0.7454, 0.02), ask=Limit(obs.mid + 0.7454, 0.02))
+
+
+class Gapped(Market):
+    """The order of its second tick meets no price, and its third is 10 lower."""
+
+    conventions = Conventions(fee_bps=0.0, permanent=0.0, transient=0.0)
+
+    def advance(self, ticks):
+        quotes = make_quotes(np.array([[100.0], [100], [90]]), variance=1, half_spread=0.5)
+        return self.tape(quotes, np.empty((3, 1, 0)), cost_scale=np.array([[1], [1], [0]]))

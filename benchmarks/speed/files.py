@@ -43,7 +43,13 @@ def start_up(*command: Any) -> Result:
 def our_backtest(path: Path) -> Result:
     # With no limit on losses, so that it trades to the end as the peers do.
     limits = ("--set", f"risk.max_position={UNITS}", "--set", "risk.max_loss=1e12")
-    rule = ("--market", path, "--agent", "momentum", *limits)
+    rule = (
+        "--market",
+        path,
+        "--agent",
+        f"momentum={Path(__file__).with_name('python_agent.py')}",
+        *limits,
+    )
     seconds, output = timed(TICKDESK, "backtest", *rule, "--json")
     return {"value": seconds, "fills": json.loads(output)["agents"]["momentum"]["fills"]}
 

@@ -64,7 +64,8 @@ def _post_fill(rule: Any, fill: Any, next_mid: float, book: Any, out: Any) -> No
     out["fee"] += fill["fee"]
     out["impact"] += fill["impact"]
     if fill["reason"] < QUEUE:
-        out["quantity"], out["price"], out["mid"] = quantity, price, fill["mid"]
+        out["quantity"] += quantity
+        out["price"], out["mid"] = price, fill["mid"]
         book["permanent"] += rule["permanent"] * quantity
         book["transient"] += rule["transient"] * quantity
     else:

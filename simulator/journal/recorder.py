@@ -2,7 +2,6 @@
 
 import json
 import secrets
-import shutil
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from ..core.tape import Tick
 from ..core.terms import Terms
 from ..core.venue import Venue
 from ..settings import Settings
-from ..support.errors import InputError
+from ..support.durable import check_room
 from ..support.kernels import Records
 from .database import Journal
 from .folder import RunFolder
@@ -22,8 +21,6 @@ from .playback import recover
 from .schema import FILL_FIELDS, checksum
 
 SNAPSHOT_TICKS = 1_000
-# A desk that is left running must not fill the disk. A small disk keeps a hundredth free.
-RESERVE_BYTES = 10**9
 ADD_TICK = "INSERT INTO ticks VALUES (?, ?, ?, ?, ?)"
 ADD_FILL = f"INSERT INTO fills VALUES (?, ?, ?, ?, ?, ?{', ?' * len(FILL_FIELDS)})"
 EXPIRE = "DELETE FROM {} WHERE {} < (SELECT max(tick) FROM snapshots WHERE tick <= ?)"
@@ -88,7 +85,8 @@ class Recorder(Venue):
     def settle(self, next_tick: Tick) -> dict[str, Records]:
         number = next_tick.number
         if number % SNAPSHOT_TICKS == 0:
-            self._check_room()
+            self.commit()
+            check_room(self._folder.path)
         orders = b"".join([pack_order(self.orders.get(name)) for name in self.accounts])
         trading = [
             (name, one.standing) for name, one in self.accounts.items() if not one.standing.halted
@@ -133,15 +131,6 @@ class Recorder(Venue):
             for statement, rows in self._pending.items():
                 database.executemany(statement, rows)
         self._pending.clear()
-
-    def _check_room(self) -> None:
-        disk = shutil.disk_usage(self._folder.path)
-        if disk.free < min(RESERVE_BYTES, disk.total / 100):
-            self.commit()
-            raise InputError(
-                f"The disk of {self._folder.path} has only {disk.free / 1e6:,.0f} MB left, so the "
-                "run has stopped. Free some space, then resume it. All that was journaled is kept."
-            )
 
     def _note(
         self, kind: str, name: str | None, reason: str | None = None, amount: float | None = None
