@@ -85,7 +85,7 @@ def test_equal_work_takes_as_many_gradient_steps_as_the_peers(monkeypatch, learn
     monkeypatch.setattr(Network, "step", lambda *given: stepped.append(step(*given)))
     train(runner, steps=samples)
     assert len(stepped) == steps
-    assert not runner.agent.counterfactual
+    assert runner.agent.source.recipe == "sampled"
     assert runner.agent.recipe.hidden == (64, 64)
     assert runner.agent.recipe.batch == work.EQUAL_WORK[learner].batch
 
