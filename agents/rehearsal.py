@@ -16,13 +16,14 @@ from ..simulator.support.randomness import random_stream
 from .checkpoint import Checkpoint
 from .contract import Agent, AgentError, Step
 from .loop import play
-from .seen import SeenTicks
+from .models.forecast.planner import Planner
+from .seen import SeenTicks, draw_windows, fewest_ticks, from_a_parent_order
 
 if TYPE_CHECKING:
     from .runner import Runner
 
-WINDOW_TICKS = 48
-FEWEST_SEEN_TICKS = 16
+# While a new forecast waits for its learner, rehearsal runs this many times as fast.
+CATCH_UP = 32
 
 
 def create_agent(
@@ -32,8 +33,19 @@ def create_agent(
     rng: np.random.Generator,
     saved: Checkpoint | None,
 ) -> Agent:
-    """Return a new agent, ready to take the saved state if there is one."""
-    return kind.create(terms, settings, rng)
+    """Return a new agent, ready to take the saved state if there is one.
+
+    On recorded data, a built-in learner that takes prices plans against a forecast.
+    """
+    learning = settings.learning
+    if not kind.__module__.startswith(f"{__package__}.learners."):
+        plans = False
+    elif saved:
+        plans = "forecast" in saved.state
+    else:
+        plans = settings.forecast.enabled and learning.counterfactuals and not terms.synthetic
+        plans = plans and settings.rehearsal.steps != 0 and learning.order_kind(terms) == "taking"
+    return (Planner.around(kind) if plans else kind).create(terms, settings, rng)
 
 
 class Rehearsal:
@@ -46,17 +58,20 @@ class Rehearsal:
         self.due = agent.rehearsal_steps if chosen is None else chosen
         # On the live clock, long work must leave the way clear for the next order.
         self.live = False
-        self._owed = 0
         self.markets = agent.rehearsal_markets or len(terms.instruments)
+        self.planner = agent if isinstance(agent, Planner) else None
         self.seen = None if terms.synthetic else SeenTicks(terms)
+        if self.planner:
+            self.seen = self.planner.seen
         self._runner, self._agent, self._terms, self._settings = runner, agent, terms, settings
-        self._steps_on_seen = 0
+        self._owed = self._steps_on_seen = 0
         self._rounds = self._play()
 
     @property
     def ready(self) -> bool:
-        fewest = FEWEST_SEEN_TICKS + 2 * (self._terms.order_ticks or 0)
-        return self.seen is None or len(self.seen) >= fewest
+        if self.planner:
+            return self.planner.pupil.stage is not None
+        return self.seen is None or len(self.seen) >= fewest_ticks(self._terms)
 
     def room(self) -> int:
         """Return the steps left. After many passes, the same ticks are only learned by heart."""
@@ -64,7 +79,8 @@ class Rehearsal:
             return sys.maxsize
         if not self.ready:
             return 0
-        return max(self.seen.total * self._settings.rehearsal.passes - self._steps_on_seen, 0)
+        allowed = self.seen.added * len(self._terms.instruments) * self._settings.rehearsal.passes
+        return max(allowed - self._steps_on_seen, self._lacking(), 0)
 
     def study(self, tape: Tape) -> None:
         """Take in a stretch of a recorded market's past."""
@@ -82,9 +98,14 @@ class Rehearsal:
         """Note a step that the account has taken, and rehearse a little."""
         if not self.due:
             return
-        if self.seen is not None:
-            self.seen.add_observation(step.next_obs, step.obs, step.outcome)
-        self._owed += self._settings.rehearsal.steps_per_tick
+        if planner := self.planner:
+            pupil = planner.pupil
+            self._runner.call("refit its forecast", planner.keep_up, self.live)
+            if planner.pupil is not pupil:
+                self._rounds = self._play()
+        elif self.seen is not None:
+            self.seen.add_step(step)
+        self._owed += self._settings.rehearsal.steps_per_tick * (CATCH_UP if self._lacking() else 1)
         while self._owed >= self.markets:
             self._owed -= self.markets
             if self.room():
@@ -101,6 +122,9 @@ class Rehearsal:
             self.due = 0
             raise
 
+    def _lacking(self) -> int:
+        return self.planner.steps_lacking() if self.planner else 0
+
     def _play(self) -> Iterator[Step | None]:
         for terms, ticks in self._paths():
             venue = Venue(terms, Limits(), next(ticks))
@@ -116,12 +140,14 @@ class Rehearsal:
             yield feed.terms, feed.ticks()
             return
         rng = random_stream(self._settings.seed, "windows", self.steps)
-        instruments = np.arange(self.markets) % len(self._terms.instruments)
-        terms = self._terms.take(instruments.tolist())
-        ticks = WINDOW_TICKS + (terms.order_ticks or 0)
         while True:
-            length = ticks if self._agent.rehearsal_markets else len(self.seen)
-            yield terms, self.seen.windows(instruments, length, rng).ticks(0)
+            if self.planner:
+                terms, tape = self.planner.pupil.windows(self.markets, rng)
+            elif self._agent.rehearsal_markets:
+                terms, tape = draw_windows(self.seen.tape, self._terms, self.markets, rng)
+            else:
+                terms, tape = self._terms, from_a_parent_order(self.seen.tape, self._terms)
+            yield terms, tape.ticks(0)
 
 
 def _at_quoted_costs(tick: Tick) -> Tick:

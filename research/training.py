@@ -6,14 +6,16 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..agents.built_in import LEARNERS
-from ..agents.contract import Decision, Step
+from ..agents.contract import AgentError, Decision, Step
 from ..agents.loop import play
 from ..agents.registry import AgentSpec
 from ..agents.runner import Runner
+from ..agents.seen import fewest_ticks
 from ..simulator.core.account import Limits
 from ..simulator.core.venue import Venue
 from ..simulator.journal.experience import experience
@@ -30,13 +32,17 @@ FEWEST_STEPS_ON_A_FILE = 400_000
 
 @dataclass
 class Training:
-    """curve holds (steps, seconds, mean reward per tick and instrument, exploration included)."""
+    """curve holds (steps, seconds, mean reward per tick and instrument, exploration included).
+
+    findings is what the agent found in a recorded market. Where that is nothing, it takes no steps.
+    """
 
     steps: int = 0
     seconds: float = 0.0
     exploration_spent: float = 0.0
     curve: list[tuple[int, float, float]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    findings: dict[str, Any] | None = None
 
 
 # A learner that diverges is reported once, at the end.
@@ -57,13 +63,45 @@ def train(
     """
     if not runner.learning:
         raise InputError(f"{runner.name} has no learn(), so there is nothing to train.")
-    limit = steps or (MOST_STEPS if seconds or lessons else runner.agent.training_steps)
-    if not runner.terms.synthetic and lessons is None and not _trades(runner.settings):
+    result, rehearsal = Training(), runner.rehearsal
+    planner, usual = rehearsal.planner, runner.agent.training_steps
+    if planner and lessons is not None:
+        # To a forecast, a journal is one more history.
+        for step in lessons:
+            runner.teach(step)
+    elif not runner.terms.synthetic and lessons is None and not _trades(runner.settings):
         runner.study(Feed(runner.settings).tapes(*span))
-        if not (steps or seconds):
-            limit = min(limit, max(runner.rehearsal.room(), FEWEST_STEPS_ON_A_FILE))
-    result = Training()
-    rounds = _rounds(runner, result, span, limit) if lessons is None else _teach(runner, lessons)
+        usual = min(usual, max(rehearsal.room(), FEWEST_STEPS_ON_A_FILE))
+    elif planner and not _trades(runner.settings):
+        runner.study(Feed(runner.settings, "training").tapes(0, planner.seen.capacity))
+    fit_seconds, trades = 0.0, lessons is None and _trades(runner.settings)
+    if planner and not trades:
+        if len(planner.seen) < fewest_ticks(runner.terms):
+            raise _too_few_ticks(runner)
+        started = time.perf_counter()
+        runner.call("fit a forecast", planner.study)
+        lessons, usual, fit_seconds = None, planner.planning_steps, time.perf_counter() - started
+
+    if trades or not planner or planner.pupil.trades:
+        limit = steps or (MOST_STEPS if seconds or lessons else usual)
+        rounds = (
+            _teach(runner, lessons) if lessons else _rounds(runner, result, span, limit, trades)
+        )
+        _run(runner, rounds, result, limit, seconds, report)
+    runner.prepared = True
+    result.seconds += fit_seconds
+    result.findings = runner.findings()
+    return result
+
+
+def _run(
+    runner: Runner,
+    rounds: Iterator[tuple[int, Step | None]],
+    result: Training,
+    limit: int,
+    seconds: float | None,
+    report: Callable[[Training, float], None] | None,
+) -> None:
     recent: deque[Step] = deque(maxlen=SAMPLED_STEPS)
     rewards: list[float] = []
     started = None
@@ -88,15 +126,20 @@ def train(
         fewest = 2 * runner.rehearsal.markets
         raise InputError(f"That is too short to learn from. Train for {fewest:,} steps or more.")
     if not recent:
-        raise InputError(
-            f"{runner.terms.market} gave too few ticks to learn from. "
-            "Give a longer file or a shorter market.interval."
-        )
-    runner.prepared = True
-    if not runner.agent.metrics().get("updates", 1):
-        deque(runner.agent.review(), maxlen=0)
+        raise _too_few_ticks(runner)
+    planner = runner.rehearsal.planner
+    if planner and planner.pupil.rehearsed:
+        planner.graduate()
+    if not runner.metrics().get("updates", 1):
+        deque(runner.review(), maxlen=0)
     result.warnings = _diagnose(runner, recent)
-    return result
+
+
+def _too_few_ticks(runner: Runner) -> InputError:
+    return InputError(
+        f"{runner.terms.market} gave too few ticks to learn from. "
+        "Give a longer file or a shorter market.interval."
+    )
 
 
 def warm_up(spec: AgentSpec, settings: Settings) -> None:
@@ -111,7 +154,7 @@ def warm_up(spec: AgentSpec, settings: Settings) -> None:
 def lessons_of(run: Path) -> Iterator[Step]:
     """Yield every step in a run's journal, account after account."""
     for obs, outcome, next_obs in experience(run):
-        yield Step(obs, Decision(outcome["target"]), outcome, next_obs)
+        yield Step(obs, Decision(outcome["target"]), outcome, next_obs, offline=True)
 
 
 def _trades(settings: Settings) -> bool:
@@ -119,11 +162,10 @@ def _trades(settings: Settings) -> bool:
 
 
 def _rounds(
-    runner: Runner, result: Training, span: tuple[int, int | None], limit: int
+    runner: Runner, result: Training, span: tuple[int, int | None], limit: int, trades: bool
 ) -> Iterator[tuple[int, Step | None]]:
     settings, rehearsal = runner.settings, runner.rehearsal
-    trades = _trades(settings)
-    first = min(runner.rehearsal_steps, limit // 2) if trades else limit
+    first = min(rehearsal.due, limit // 2) if trades else limit
     while result.steps < first and rehearsal.ready:
         yield rehearsal.markets, rehearsal.round()
     if not trades:
@@ -147,25 +189,33 @@ def _teach(runner: Runner, lessons: Iterable[Step]) -> Iterator[tuple[int, Step 
     for step in lessons:
         runner.teach(step)
         yield len(step.outcome), step
-    for count in runner.agent.review():
+    for count in runner.review():
         yield count, None
 
 
-def _diagnose(runner: Runner, recent: Iterable[Step]) -> list[str]:
-    figures = runner.agent.metrics()
+def _diagnose(runner: Runner, recent: deque[Step]) -> list[str]:
+    figures = runner.metrics()
     if figures.get("failed_updates") or not all(map(math.isfinite, figures.values())):
         return ["A loss was not finite, so this policy cannot be trusted. Lower learning.rate."]
+    agent = runner.agent
     rows = np.concatenate([step.obs.rows for step in recent])
+    if planner := runner.rehearsal.planner:
+        # A forecast says itself what it has found, and a steady drift is rightly just held.
+        if not planner.plan.fit.findings["features"] or not recent[-1].obs.rehearsal:
+            return []
+        agent = planner.plan.learner
     targets = np.zeros(1)
-    try:
-        # From flat, then from where that leads: these rows' own positions came from exploring.
-        for _ in range(2):
-            rows[:, runner.terms.columns["position"]] = targets.mean()
-            targets = runner.agent.predict(rows)
-            if runner.terms.order_ticks or np.ptp(targets) > 0.05:
+    # From flat, then from where that leads: these rows' own positions came from exploring.
+    for _ in range(2):
+        rows[:, recent[-1].obs.terms.columns["position"]] = targets.mean()
+        try:
+            targets = np.asarray(runner.call("predict", agent.predict, rows))
+        except AgentError as error:
+            if isinstance(error.__cause__, NotImplementedError):
                 return []
-    except NotImplementedError:
-        return []
+            raise
+        if runner.terms.order_ticks or np.ptp(targets) > 0.05:
+            return []
     return [
         f"The policy has collapsed to one action: it always targets {targets.mean():z.0%} of the "
         "largest position. That is right where no edge pays the costs; otherwise train for "

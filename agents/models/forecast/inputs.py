@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -58,6 +58,34 @@ class Input:
             "peer": f"{name} less its peer's",
             "link": f"{name} of {next(iter(self.partners.values()), '')}",
         }[self.view]
+
+
+class RunningMeans:
+    """values is [MEMORIES, instruments, features], as they stood before the last tick met."""
+
+    def __init__(self, instruments: int, features: int) -> None:
+        self.values = np.full((len(MEMORIES), instruments, features), np.nan)
+        self._last: tuple[int, int, Floats, Floats] | None = None
+
+    def meet(self, tick: int, time_ns: int, features: Floats, is_open: Floats) -> None:
+        """A tick that is no later than the last is of another run, and the means start afresh."""
+        if self._last and tick > self._last[0] and time_ns >= self._last[1]:
+            for memory, means in zip(MEMORIES, self.values, strict=True):
+                less_running_mean(*self._last[2:], memory, means.ravel())
+        else:
+            self.values[:] = np.nan
+        self._last = (
+            tick,
+            time_ns,
+            features.flatten()[None],
+            is_open.repeat(features.shape[1])[None],
+        )
+
+    def save_state(self) -> dict[str, Any]:
+        return {"values": self.values, "last": self._last}
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        self.values[:], self._last = state["values"], state["last"]
 
 
 class Panel:

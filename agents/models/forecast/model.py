@@ -1,6 +1,7 @@
 """A fitted forecast. It is arrays and names, so that using it needs no model library."""
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -53,6 +54,10 @@ class Forecast:
     @property
     def horizons(self) -> int:
         return self.weights.shape[1] - 1
+
+    @cached_property
+    def reads_changes(self) -> bool:
+        return any(source.column.memory for term in self.terms for source in term.inputs)
 
     def __call__(self, panel: Panel) -> Floats:
         """Return [ticks, instruments, outputs]."""

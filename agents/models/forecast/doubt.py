@@ -1,0 +1,26 @@
+"""Watches a forecast in use, so that an edge that has ended is let go before the next fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ....simulator.support.kernels import Floats
+
+# The log of the odds, for no edge against the forecast, at which it is set aside.
+MOST_DOUBT = 6.0
+# No single move, in volatilities, should settle the question.
+LARGEST_MOVE = 4.0
+
+
+@dataclass
+class Doubt:
+    """Page's cumulative sum. A forecast that was set aside is trusted again once it is back at 0."""
+
+    level: float = 0.0
+    trusts: bool = True
+
+    def weigh(self, expected: Floats, moves: Floats, dispersion: float) -> None:
+        """Take one tick's forecasts and moves, [instruments]. A move that is NaN tells nothing."""
+        against = np.nansum(expected * (expected / 2 - moves.clip(-LARGEST_MOVE, LARGEST_MOVE)))
+        self.level = min(max(self.level + float(against) / dispersion, 0.0), MOST_DOUBT)
+        self.trusts = self.level < MOST_DOUBT if self.trusts else self.level == 0

@@ -1,0 +1,253 @@
+"""The agent that a built-in learner becomes on recorded data.
+
+It keeps two questions apart. What the price will do is for a forecast, which is believed only if
+it has held out of sample. What to do about that, at these costs, is for the learner.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ....simulator.core.observation import Observation
+from ....simulator.core.tape import OPEN, Tape
+from ....simulator.support.errors import InputError
+from ....simulator.support.kernels import Floats, Records
+from ...contract import Agent, Decision, Step
+from ...seen import SeenTicks, fewest_ticks
+from .doubt import Doubt
+from .fitting import Fit, fit_forecast, nothing_found
+from .inputs import Panel, RunningMeans
+from .model import Forecast
+from .plan import Plan, panel_of, volatilities
+
+# Believed moves hold no noise, so a learner needs only this share of its usual rehearsal.
+PLANNING_SHARE = 0.25
+# A desk looks again each time its history grows by this share. It looks often, so each look for a
+# new edge gets a share of the false alarms. An edge that is already believed needs less.
+GROWTH, EACH_LOOK, BELIEVED_ALREADY = 0.25, 0.25, 2.0
+# Until an instrument has had so many ticks, its volatility is a poor yardstick.
+SETTLING_TICKS = 20
+LARGEST_MOVE = 20.0
+COMPARED_SAMPLES = 65_536
+SAVED_HISTORY_BYTES = 8 << 20
+
+
+@dataclass(slots=True)
+class _Acted:
+    """A tick as a plan's learner saw it, the move expected, and the outcome once it is known."""
+
+    plan: Plan
+    obs: Observation
+    expected: Floats
+    outcome: Records | None = None
+
+
+class Planner(Agent):
+    """`plan` trades. `pupil` is the plan being rehearsed, which takes over once it is ready."""
+
+    kind: ClassVar[type[Agent]]
+
+    @classmethod
+    def around(cls, kind: type[Agent]) -> "type[Planner]":
+        names = ("rehearsal_steps", "training_steps", "rehearsal_markets", "repeatable")
+        members = {name: getattr(kind, name) for name in names}
+        return type(kind.__name__, (cls,), members | {"kind": kind})
+
+    def __init__(self) -> None:
+        self.seen = SeenTicks(self.terms)
+        self.planning_steps = self.settings.rehearsal.steps or int(
+            PLANNING_SHARE * self.rehearsal_steps
+        )
+        self.plan = self.pupil = self._plan_for(nothing_found(0))
+        self._features = self._candidates()
+        self._means = RunningMeans(len(self.terms.instruments), len(self.terms.market_features))
+        self._doubt = Doubt()
+        self._acted: deque[_Acted] = deque(maxlen=3)
+        self._next_look = fewest_ticks(self.terms)
+        self._looking: Future[Fit] | None = None
+
+    def act(self, obs: Observation) -> Decision:
+        if obs.rehearsal:
+            return self.pupil.learner.act(obs)
+        plan, features = self.plan, obs.rows[:, : len(self.terms.market_features)]
+        if self.learning or plan.fit.forecast.reads_changes:
+            self._means.meet(obs.tick, obs.time_ns, features, obs.tradable)
+        if not plan.trades:
+            return Decision(0.0)
+        panel = Panel(features[None], obs.tradable[None], obs.terms.instruments, self._means.values)
+        outputs = plan.fit.forecast(panel)[0]
+        seen = plan.observation(obs, outputs * self._doubt.trusts)
+        self._acted.append(_Acted(plan, seen, outputs[:, 0]))
+        if self._stays_flat():
+            return Decision(0.0)
+        plan.learner.learning = self.learning
+        return plan.learner.act(seen)
+
+    def learn(self, step: Step) -> None:
+        if step.obs.rehearsal:
+            self.pupil.learner.learn(step)
+            self.pupil.rehearsed += len(step.outcome)
+            if not self.steps_lacking():
+                self.graduate()
+            return
+        self.seen.add_step(step)
+        acted = {one.obs.tick: one for one in self._acted if one.plan is self.plan}
+        before, now, after = (acted.get(step.obs.tick + offset) for offset in (-1, 0, 1))
+        if now and after:
+            now.outcome = step.outcome
+            # The learner gives a memo with every decision of its own.
+            if step.decision.memo is not None:
+                self.plan.learner.learn(replace(step, obs=now.obs, next_obs=after.obs))
+        if before and before.outcome is not None and self.plan.fit.findings["found"]:
+            quotes, outcome = before.obs.quotes[None], before.outcome
+            (moves,) = self._moves(quotes, outcome, step.outcome, outcome["lapsed"] == 0)
+            self._doubt.weigh(before.expected, moves, self.plan.fit.forecast.dispersion)
+
+    def review(self) -> Iterator[int]:
+        return self.plan.learner.review()
+
+    def predict(self, rows: ArrayLike) -> Floats:
+        """Rows are taken for consecutive ticks of all instruments if they can be, else of one."""
+        table, names = np.array(rows, np.float32, ndmin=2), self.terms.features
+        if table.shape[1:] != (len(names),) or not np.isfinite(table).all():
+            raise InputError(
+                f"predict takes finite rows of {len(names)} features "
+                f"({', '.join(names)}). It was given shape {table.shape}."
+            )
+        if self._stays_flat():
+            return np.zeros(len(table))
+        instruments = self.terms.instruments
+        instruments = instruments[:1] if len(table) % len(instruments) else instruments
+        ticks = table.reshape(-1, len(instruments), len(names))
+        means = self._means.values[:, : len(instruments)]
+        panel = Panel(ticks, np.ones(ticks.shape[:2], bool), instruments, means)
+        outputs = self.plan.fit.forecast(panel) * self._doubt.trusts
+        return self.plan.learner.predict(
+            self.plan.rows(table, outputs.reshape(-1, outputs.shape[2]))
+        )
+
+    def metrics(self) -> dict[str, float]:
+        return self.plan.learner.metrics() | ({"epsilon": 0.0} if self._stays_flat() else {})
+
+    def findings(self) -> dict[str, Any]:
+        findings = self.plan.fit.findings
+        sentence = findings["sentence"]
+        if not self._doubt.trusts:
+            findings = findings | {"found": False}
+            sentence += " It has failed since, and is set aside."
+        return findings | {"sentence": sentence + " The learner stays flat." * self._stays_flat()}
+
+    def study(self) -> None:
+        """Fit a forecast to all the ticks seen, now."""
+        self._adopt(self._fit(self.seen.tape, self.settings.forecast.false_alarms))
+        self._doubt = Doubt()
+
+    def keep_up(self, live: bool) -> None:
+        """Refit when it is time. On the live clock a thread does it, so that no order waits."""
+        if self._looking:
+            if self._looking.done():
+                looked, self._looking = self._looking, None
+                self._adopt(looked.result())
+            return
+        if self.seen.added < self._next_look:
+            return
+        self._next_look = self.seen.added + min(int(GROWTH * self.seen.added), len(self.seen)) + 1
+        findings = self.pupil.fit.findings
+        believes = findings["found"] and self._doubt.trusts
+        # A checkpoint holds little or none of the history behind its forecast.
+        if believes and 2 * len(self.seen) * len(self.terms.instruments) < findings["samples"]:
+            return
+        share = BELIEVED_ALREADY if believes else EACH_LOOK
+        look = (self.seen.tape, share * self.settings.forecast.false_alarms)
+        if live:
+            thread = ThreadPoolExecutor(1, "forecast")
+            self._looking = thread.submit(self._fit, *look)
+            thread.shutdown(wait=False)
+        else:
+            self._adopt(self._fit(*look))
+
+    def steps_lacking(self) -> int:
+        """Return how much longer the pupil must rehearse before it may trade."""
+        return max(self.planning_steps - self.pupil.rehearsed, 0) * self.pupil.trades
+
+    def graduate(self) -> None:
+        """Let the pupil trade. Doubts about the old forecast pass to one that resembles it."""
+        if self.plan is not self.pupil:
+            panel = self._recent()
+            old, new = (plan.fit.forecast(panel)[..., 0] for plan in (self.plan, self.pupil))
+            if np.vdot(old, new) <= np.linalg.norm(old) * np.linalg.norm(new) / 2:
+                self._doubt = Doubt()
+            self.plan = self.pupil
+
+    def save_state(self) -> dict[str, Any]:
+        plan = self.plan
+        return {
+            "forecast": plan.fit.forecast.save_state(),
+            "findings": plan.fit.findings,
+            "learner": plan.learner.save_state(),
+            "rehearsed": plan.rehearsed,
+            "doubt": vars(self._doubt),
+            "market": [self.terms.market, self.terms.instruments],
+            "means": self._means.save_state(),
+            "seen": self.seen.save_state(SAVED_HISTORY_BYTES),
+            "ticks_to_look": self._next_look - self.seen.added if plan is self.pupil else 0,
+        }
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        fit = Fit(Forecast.from_state(state["forecast"]), state["findings"])
+        self.plan = self.pupil = self._plan_for(fit)
+        self.plan.learner.load_state(state["learner"])
+        self.plan.rehearsed, self._doubt = state["rehearsed"], Doubt(**state["doubt"])
+        if state["market"] == [self.terms.market, self.terms.instruments]:
+            self._means.load_state(state["means"])
+            self.seen.load_state(state["seen"])
+            self._next_look = max(self.seen.added + state["ticks_to_look"], self._next_look)
+
+    def _stays_flat(self) -> bool:
+        return not (self.terms.order_ticks or (self.plan.trades and self._doubt.trusts))
+
+    def _plan_for(self, fit: Fit) -> Plan:
+        return Plan(self.kind, fit, self.terms, self.settings, self.rng)
+
+    def _candidates(self) -> dict[int, str]:
+        """Return the features that a forecast may read, by their places."""
+        names = self.terms.market_features
+        chosen = self.settings.learning.features or names
+        if unknown := set(chosen) - set(self.terms.features):
+            raise InputError(
+                f"learning.features has {min(unknown)!r}. Choose among: {', '.join(names)}"
+            )
+        clock = "time_left" if self.terms.order_ticks else None
+        return {place: name for place, name in enumerate(names) if name in chosen and name != clock}
+
+    def _fit(self, seen: Tape, false_alarms: float) -> Fit:
+        panel, met = panel_of(seen[:-2], self.terms), seen.fill_quotes
+        settled = panel.is_open.cumsum(axis=0, dtype=np.int32) > SETTLING_TICKS
+        filled = met["cost_scale"][1:-1] > 0
+        moves = self._moves(seen.quotes[:-2], met[1:-1], met[2:], settled & filled)
+        return fit_forecast(panel, moves, self._features, false_alarms)
+
+    def _moves(self, quotes: Records, fill: Records, next_fill: Records, usable: Floats) -> Floats:
+        """Return what a holder got from one fill to the next, in volatilities, or else NaN."""
+        gains = next_fill["mid"] - fill["mid"] + fill["funding"] + next_fill["dividend"]
+        moves = (gains / volatilities(self.terms.rules, quotes)).clip(-LARGEST_MOVE, LARGEST_MOVE)
+        usable = usable & (quotes["status"] == OPEN) & (quotes["closing"] == 0)
+        return np.where(usable, moves, np.nan).astype(np.float32)
+
+    def _adopt(self, fit: Fit) -> None:
+        if self.pupil.suits(fit, self._recent()):
+            self.pupil.fit = fit
+        else:
+            self.pupil = self._plan_for(fit)
+        self.pupil.set_stage(self.seen.tape)
+        if not self.steps_lacking():
+            self.graduate()
+
+    def _recent(self) -> Panel:
+        ticks = COMPARED_SAMPLES // len(self.terms.instruments) + 1
+        return panel_of(self.seen.tape[-ticks:], self.terms)
