@@ -15,7 +15,7 @@ MOST_INSTRUMENT_TICKS = 1 << 20
 # However many the instruments, so many ticks are kept.
 FEWEST_KEPT_TICKS = 1_024
 WINDOW_TICKS = 48
-# A parent order is not rehearsed on a window that lasts this much longer than most, as over a night.
+# No parent order is rehearsed on a window that lasts this much longer than most, as overnight.
 LONGEST_WINDOW = 3.0
 FIELDS = ("times_ns", "quotes", "fill_quotes", "features")
 
@@ -133,7 +133,7 @@ def draw_windows(
 
 
 def from_a_parent_order(tape: Tape, terms: Terms) -> Tape:
-    """An account opens with a full block, so a liquidation's tape must start where an order does."""
+    """An account opens with a full block, so a liquidation's tape starts where an order does."""
     if not terms.order_ticks:
         return tape
     return tape[int(tape.quotes["closing"][:, 0].argmax()) + 1 :]

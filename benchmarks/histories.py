@@ -4,6 +4,7 @@ Each is trained on one file and scored on a fresh one, by expected moves. A shar
 no-trade band that is told the expected move; on noise, it is what the linear edge would pay.
 """
 
+# ruff: noqa: E402
 import argparse
 import os
 import tempfile

@@ -14,7 +14,7 @@ LARGEST_MOVE = 4.0
 
 @dataclass
 class Doubt:
-    """Page's cumulative sum. A forecast that was set aside is trusted again once it is back at 0."""
+    """Page's cumulative sum. A forecast once set aside is trusted again when it is back at 0."""
 
     level: float = 0.0
     trusts: bool = True

@@ -144,7 +144,7 @@ class _Lasso:
 
 
 def _fit_table(evidence: Evidence, screen: Screen, train: Floats) -> Term:
-    """Boost small trees on a grid of the inputs that look curved, and keep their value in each cell."""
+    """Boost small trees on a grid of the curved inputs, and keep each cell's value."""
     panel, inputs = evidence.panel, _curved_inputs(screen, train)
     shares = np.linspace(0, 1, TABLE_BINS[len(inputs) - 1] + 1)[1:-1]
     values = (panel.read(source)[evidence.usable] for source in inputs)
