@@ -64,7 +64,7 @@ class History:
         }
         extras = {f"x{n}": self.columns[..., n].ravel() for n in range(self.columns.shape[2])}
         pl.DataFrame(table | extras).write_parquet(path)
-        return load_settings(CHOICES | {"market.name": str(path)})
+        return load_settings(CHOICES | {"market.name": str(path), "market.features": [*extras]})
 
 
 Maker = Callable[[np.random.Generator, int, int], History]

@@ -25,7 +25,10 @@ View = Literal["own", "market", "relative", "rank", "peer", "link"]
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """A feature, less its running mean if memory is set, and mapped from knots to scores."""
+    """A feature, less its running mean if memory is set, and mapped from knots to scores.
+
+    One that wanders, as a price does, is read only against other instruments.
+    """
 
     feature: int
     memory: int
@@ -40,12 +43,17 @@ class Input:
 
     `market` is its mean over the open instruments, `relative` the instrument's own less that,
     and `rank` its place among them. `peer` is its own less that of its partner, and `link` is
-    its partner's. partners names each instrument's partner; one that has none reads 0.
+    its partner's. partners names each instrument's partner; one that has none reads 0. A difference
+    is cut to the largest that was met.
     """
 
     column: Column
     view: View = "own"
     partners: dict[str, str] = field(default_factory=dict)
+    largest: float = np.inf
+
+    def cut(self, values: Floats) -> Floats:
+        return values.clip(-self.largest, self.largest) if self.column.wanders else values
 
     def name(self, features: Mapping[int, str]) -> str:
         name = features[self.column.feature]
@@ -130,17 +138,17 @@ class Panel:
             return own
         if own.shape[1] == 1:
             # Alone, an instrument is taken to stand among others that are all at their average.
-            return own * (view not in ("market", "link"))
+            return own * (view not in ("market", "link") and not source.column.wanders)
         if view in ("peer", "link"):
             places = {name: place for place, name in enumerate(self.instruments)}
             partners = np.array([places.get(source.partners.get(name, ""), -1) for name in places])
             theirs, paired = own[:, partners], (partners >= 0) & self.is_open[:, partners]
-            return (own - theirs if view == "peer" else theirs) * paired
+            return (source.cut(own - theirs) if view == "peer" else theirs) * paired
         if view == "rank":
             return _ranks(own, self.is_open)
         count = np.maximum(self.is_open.sum(axis=1, keepdims=True, dtype=np.float32), 1)
         market = own.sum(axis=1, keepdims=True) / count
-        return own - market if view == "relative" else np.broadcast_to(market, own.shape)
+        return source.cut(own - market) if view == "relative" else np.broadcast_to(market, own.shape)
 
 
 def choose_columns(panel: Panel, features: Sequence[int]) -> list[Column]:
@@ -155,11 +163,18 @@ def choose_columns(panel: Panel, features: Sequence[int]) -> list[Column]:
         drift = _drift(level, panel.is_open)
         for memory in (0, *MEMORIES) if drift > DRIFTING else (0,):
             values = (panel.raw(feature, memory) if memory else level).ravel()[places]
-            for knots, scores in _scales(values.astype(np.float64)):
-                column = Column(feature, memory, knots, scores, drift > WANDERING and not memory)
+            wanders = drift > WANDERING and not memory
+            for knots, scores in _scales(values.astype(np.float64))[: 1 if wanders else None]:
                 signature = np.interp(values[:: len(values) // 256 + 1], knots, scores).round(2)
+                # A level that wanders will leave the range that it has had.
+                ends = [_widened(ends) if wanders else ends for ends in (knots, scores)]
+                column = Column(feature, memory, ends[0], ends[1], wanders)
                 columns.setdefault((signature + 0.0).tobytes(), column)
     return list(columns.values())
+
+
+def _widened(ends: Floats) -> Floats:
+    return ends.mean() + 1_000 * (ends - ends.mean())
 
 
 def _drift(values: Floats, is_open: Floats) -> float:

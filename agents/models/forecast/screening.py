@@ -5,7 +5,7 @@ The sums are kept by block so that a fold can choose its terms without seeing it
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from statistics import NormalDist
 
@@ -170,14 +170,21 @@ def _across(evidence: Evidence, columns: Sequence[Column]) -> Iterator[Input]:
     # Between two instruments, a rank or a peer says no more than `relative` does.
     several = len(panel.instruments) > 2
     peers = _peers(panel, evidence) if several else {}
+
+    def difference(source: Input) -> Input:
+        if not source.column.wanders:
+            return source
+        sizes = np.abs(panel.read(source))[panel.is_open]
+        return replace(source, largest=float(np.quantile(sizes[:: len(sizes) // 8_192 | 1], 0.999)))
+
     for column in columns:
-        yield Input(column, "relative")
+        yield difference(Input(column, "relative"))
         if not column.wanders:
             yield Input(column, "market")
         if several:
             yield Input(column, "rank")
         if peers:
-            yield Input(column, "peer", peers)
+            yield difference(Input(column, "peer", peers))
 
 
 def _peers(panel: Panel, evidence: Evidence) -> dict[str, str]:

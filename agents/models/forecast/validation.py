@@ -24,8 +24,10 @@ MOST_TERMS = {"own": 48, "across": 16, "leader": 8, "link": 16, "product": 8}
 # With so many samples or more, fewer terms are tried, to bound the memory.
 MOST_VALUES = 1 << 26
 TABLE_BINS = (64, 32, 12)
-# What a split must explain, and what a richer model must add out of fold, in units of χ².
-SPLIT_GAIN, RICHER_GAIN = 9.0, 4.0
+# What a split must explain, in units of χ².
+SPLIT_GAIN = 9.0
+# What a richer model must add out of fold: in units of χ², and as a share.
+RICHER_GAIN, RICHER_SHARE = 6.0, 0.02
 LEAST_T = 2.0
 
 
@@ -71,7 +73,7 @@ def validate(evidence: Evidence, screen: Screen) -> Validated | None:
     worth = np.where(t > LEAST_T, slopes * gains.sum(axis=1) / evidence.variance, -np.inf)
     if t.max() <= LEAST_T:
         return None
-    best = int(np.argmax(worth >= worth.max() - RICHER_GAIN))
+    best = int(np.argmax(worth >= worth.max() - max(RICHER_GAIN, RICHER_SHARE * worth.max())))
     table, weights = models(every)[best]
     terms = [linear.terms[place] for place in np.flatnonzero(weights)] + ([table] if table else [])
     weights = np.append(weights[weights != 0], [1.0] if table else [])
@@ -117,9 +119,9 @@ class _Lasso:
         alphas = np.array(PENALTIES) / len(design)
         path = lasso_path(design, target, alphas=alphas, max_iter=100_000)[1].T
         for penalty, lasso, out in zip(PENALTIES, path, weights, strict=True):
-            if penalty >= REFITTED and lasso.any():
-                lasso[lasso != 0] = np.linalg.lstsq(design[:, lasso != 0], target, rcond=1e-3)[0]
-            out[places] = lasso / units
+            refit = penalty >= REFITTED
+            chosen = _least_squares(design, target, lasso != 0, variance) if refit else lasso
+            out[places] = chosen / units
         return weights
 
     def _offer(self, screen: Screen, train: Floats) -> set[Term]:
@@ -141,6 +143,21 @@ class _Lasso:
     def _products_with(self, series: Floats) -> Floats:
         parts = zip(self._parts(), self._evidence.blocks, strict=True)
         return np.array([part @ series[block].ravel() for part, block in parts], np.float64)
+
+
+def _least_squares(design: Floats, target: Floats, chosen: Floats, variance: float) -> Floats:
+    """Weigh the chosen terms, and drop one by one those that only stood in for another."""
+    weights = np.zeros(len(chosen))
+    (places,) = chosen.nonzero()
+    while len(places):
+        inverse = np.linalg.pinv(design[:, places], rcond=1e-3)
+        fitted = inverse @ target
+        t = np.abs(fitted) / np.sqrt(variance * (inverse**2).sum(axis=1) + 1e-30)
+        if t.min() >= LEAST_T:
+            weights[places] = fitted
+            break
+        places = np.delete(places, t.argmin())
+    return weights
 
 
 def _fit_table(evidence: Evidence, screen: Screen, train: Floats) -> Term:
