@@ -81,7 +81,11 @@ export function drawEquity({ history, halts }, view) {
   });
 }
 
-function fillMarks(fills, colours) {
+function fillMarks(inTime, colours) {
+  // The busiest agent is drawn first, so that it does not bury the others.
+  const counts = new Map();
+  for (const [, agent] of inTime) counts.set(agent, (counts.get(agent) ?? 0) + 1);
+  const fills = inTime.toSorted(([, a], [, b]) => counts.get(b) - counts.get(a));
   const largest = Math.max(...fills.map(([, , quantity]) => Math.abs(quantity)));
   return {
     name: "fills",
@@ -166,7 +170,7 @@ function smoothed(values) {
 
 export function drawLearning({ learning }, figure, view) {
   const curves = learning.curves[figure]?.map(([agent, values]) => [agent, smoothed(values)]);
-  const traces = lines(learning.ticks, curves, view);
+  const traces = learning.ticks.length > 1 ? lines(learning.ticks, curves, view) : [];
   drawOverTime("learning", traces, learning, view, {
     y: { hoverformat: ".3g", ...scaleFor(traces.flatMap((trace) => trace.y)) },
   });

@@ -121,8 +121,7 @@ function showRun(state) {
   const colours = new Map(state.accounts.map(({ name, colour }) => [name, colour]));
   write(byId("left-out"), left_out ?? "", "warn");
   for (const title of document.querySelectorAll(".of")) write(title, state.desk.instruments[chosen.instrument] ?? "", "of");
-  tables.showFills(instrument.fills, colours);
-  tables.showResting(instrument.resting, colours);
+  tables.showLists(state, instrument, colours);
 
   // Charts are dear, and a new drawing ends a hover or a drag.
   const picture = JSON.stringify([history, halts, learning, instrument, chosen, state.desk.tick, widths()]);

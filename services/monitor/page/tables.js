@@ -82,21 +82,21 @@ export function showAccounts({ accounts, desk }, order, choose) {
   fill(byId("notes"), notes, ([colour, note]) => element("li", "", dot(colour), note));
 }
 
-function showList(id, rows) {
-  byId(id).closest("section").hidden = !rows.length;
+// A list stays though it be empty for a moment, so that the page does not jump.
+function showList(id, shown, rows) {
+  byId(id).closest("section").hidden = !shown;
   fill(byId(id), rows, ([colour, name, ...cells]) => element(
     "tr", "", element("td", "", dot(colour), name), ...cells.map((cell) => element("td", "", cell))));
 }
 
-export function showFills(fills, colours) {
-  showList("fills", fills.slice(-LISTED_FILLS).reverse().map(([, agent, quantity, at, reason, when]) => [
+export function showLists({ accounts, desk }, { fills, resting }, colours) {
+  const latest = fills.slice(-LISTED_FILLS).reverse().map(([, agent, quantity, at, reason, when]) => [
     colours.get(agent), agent, when, quantity > 0 ? "bought" : "sold", size(Math.abs(quantity)), price(at), reason,
-  ]));
-}
-
-export function showResting(orders, colours) {
-  showList("resting", orders.toSorted((a, b) => b.price - a.price).map((order) => [
+  ]);
+  const orders = resting.toSorted((a, b) => b.price - a.price).map((order) => [
     colours.get(order.agent), order.agent, order.side, price(order.price), size(order.size),
     order.ahead === null ? "unknown" : size(order.ahead),
-  ]));
+  ]);
+  showList("fills", !desk.no_prices && anyHas("fills")(accounts), latest);
+  showList("resting", !desk.no_prices && makers(accounts), orders);
 }
