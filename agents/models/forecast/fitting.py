@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ....simulator.markets.features import FEATURES
 from ....simulator.support.kernels import Floats, kernel
 from .evidence import Evidence
 from .inputs import Panel, choose_columns
@@ -16,7 +17,7 @@ FEWEST_TICKS = 60
 # The shares of the history that are searched in turn, from its end, and of the false alarms.
 LATEST_PARTS = ((1.0, 0.9), (0.5, 0.05), (0.25, 0.05))
 # An edge has ended where its slope falls to this share of what it was, by so many standard errors.
-FADED_SLOPE, FADED_T = 1 / 3, 3.2
+FADED_SLOPE, FADED_T = 1 / 3, 3.5
 SHORTEST_TAIL = 0.1
 # The ticks over which the moves ahead are averaged, the most useful to a learner first.
 HORIZONS = (8, 1, 40)
@@ -49,13 +50,15 @@ def fit_forecast(
     searched too.
     """
     samples, ended = int(np.isfinite(moves).sum()), False
+    brought = {place for place, name in features.items() if name not in FEATURES}
     searches = [(int(len(moves) * (1 - part)), share) for part, share in LATEST_PARTS]
     while searches:
         start, share = searches.pop(0)
         if np.isfinite(moves[start:]).any(axis=1).sum() < FEWEST_TICKS:
             break
         evidence = Evidence(panel[start:], moves[start:])
-        screen = Screen(evidence, choose_columns(evidence.panel, [*features]), false_alarms * share)
+        columns = choose_columns(evidence.panel, [*features])
+        screen = Screen(evidence, columns, brought, false_alarms * share)
         if not screen.passed():
             continue
         from .validation import validate

@@ -148,7 +148,9 @@ class Panel:
             return _ranks(own, self.is_open)
         count = np.maximum(self.is_open.sum(axis=1, keepdims=True, dtype=np.float32), 1)
         market = own.sum(axis=1, keepdims=True) / count
-        return source.cut(own - market) if view == "relative" else np.broadcast_to(market, own.shape)
+        return (
+            source.cut(own - market) if view == "relative" else np.broadcast_to(market, own.shape)
+        )
 
 
 def choose_columns(panel: Panel, features: Sequence[int]) -> list[Column]:

@@ -4,7 +4,7 @@ The sums are kept by block so that a fold can choose its terms without seeing it
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from statistics import NormalDist
@@ -16,8 +16,10 @@ from .evidence import Evidence, t_statistic
 from .inputs import Column, Input, Panel
 from .model import Term
 
-# How the chance of a false alarm is shared out. The plainest kind of edge gets the most.
-SHARES = {"own": 10, "across": 4, "leader": 1, "link": 1, "product": 2, "curve": 1, "all": 1}
+# How the chance of a false alarm is shared out. Most goes to a straight line in a column that the
+# user brought, since that is a hypothesis, or in a feature that every file is given.
+SHARES = {"brought": 8, "given": 5, "across": 5, "product": 2}
+SHARES |= dict.fromkeys(("leader", "link", "curve", "all"), 1)
 MOST_PAIRED_COLUMNS = 64
 MOST_LINKS = 32_768
 CURVE_BINS = 8
@@ -44,13 +46,27 @@ class Family:
 
 
 class Screen:
-    def __init__(self, evidence: Evidence, columns: Sequence[Column], false_alarms: float) -> None:
+    """brought holds the places of the features that are not built in."""
+
+    def __init__(
+        self,
+        evidence: Evidence,
+        columns: Sequence[Column],
+        brought: Container[int],
+        false_alarms: float,
+    ) -> None:
         self._evidence, self._false_alarms = evidence, false_alarms
         panel = evidence.panel
         own = [Input(column) for column in columns if not column.wanders]
         plain = [Term(), *(Term((source,)) for source in own)]
         gains = self._gains(plain)
-        self.families = [self._family("own", gains, plain.__getitem__)]
+        kinds = np.array(
+            ["given"] + ["brought" if s.column.feature in brought else "given" for s in own]
+        )
+        self.families: list[Family] = []
+        for kind in dict.fromkeys(kinds.tolist()):
+            terms = list(itertools.compress(plain, kinds == kind))
+            self.families.append(self._family(kind, gains[:, kinds == kind], terms.__getitem__))
         if len(panel.instruments) > 1 and columns:
             across = [Term((source,)) for source in _across(evidence, columns)]
             self.families.append(self._family("across", self._gains(across), across.__getitem__))

@@ -20,7 +20,10 @@ from .screening import Screen
 # the terms, and least squares weighs them.
 PENALTIES = (1.0, 0.75, 0.5, 0.2)
 REFITTED = 0.75
-MOST_TERMS = {"own": 48, "across": 16, "leader": 8, "link": 16, "product": 8}
+MOST_TERMS = {"brought": 40, "given": 12, "across": 16, "leader": 8, "link": 16, "product": 8}
+# The share of its threshold from which a term is offered to the lasso, if not REFITTED. Plain terms
+# may help only beside another.
+OFFERED_FROM = {"brought": 0.0, "given": 0.0, "across": 0.5}
 # With so many samples or more, fewer terms are tried, to bound the memory.
 MOST_VALUES = 1 << 26
 TABLE_BINS = (64, 32, 12)
@@ -125,12 +128,12 @@ class _Lasso:
         return weights
 
     def _offer(self, screen: Screen, train: Floats) -> set[Term]:
-        """Choose a fold's terms by its own blocks. Plain ones may help only beside another."""
+        """Choose a fold's terms by its own blocks."""
         offered = set()
         room = max(MOST_VALUES // self._evidence.target.size // 2, 4)
         for family in screen.families:
             scores, threshold = family.scores(train), screen.threshold(family)
-            least = {"own": 0.0, "across": PENALTIES[2]}.get(family.kind, REFITTED) * threshold
+            least = OFFERED_FROM.get(family.kind, REFITTED) * threshold
             for number in np.argsort(-scores)[: min(MOST_TERMS.get(family.kind, 0), room)]:
                 if scores[number] >= least:
                     offered.add(term := family.term(int(number)))
