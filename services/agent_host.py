@@ -53,7 +53,7 @@ class AgentHost:
         self._runner: Runner | None = None
         self._run_id = ""
         self._state: Literal["starting", "ready", "leaving"] = "starting"
-        self._admitted = False
+        self._admitted = self.answered = False
         # Only the newest of each is kept, so an agent that falls behind skips to the present.
         self._welcome: Welcome | None = None
         self._round: bytes | None = None
@@ -93,7 +93,7 @@ class AgentHost:
         if topic == self._bus.topics.round:
             self._round = payload
         elif (welcome := decode(Welcome, payload)) and welcome.session == self._session:
-            self._welcome = welcome
+            self._welcome, self.answered = welcome, True
         self._news.set()
 
     async def _call(self) -> None:

@@ -8,16 +8,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import structlog
+
 from ..simulator.journal.folder import RunFolder, checkpoint_path, is_running
 from ..simulator.support.errors import InputError
 from .bus.address import BrokerAddress, Credentials, derive, secret_from_environment
 from .bus.client import Bus, Scrape, race
-from .bus.naming import find_desks
+from .bus.naming import SILENCE_SECONDS, find_desks
 from .process import until_stopped
 
 if TYPE_CHECKING:
     from ..agents.registry import AgentSpec
     from ..simulator.settings import Settings
+
+log = structlog.get_logger()
 
 
 async def serve_market(
@@ -90,7 +94,20 @@ async def join_broker(
     token = secret_from_environment("TICKDESK_TOKEN") or address.password or ""
     bus = Bus(address, spec.name, scrape)
     host = AgentHost(bus, spec, derive(token, "token", spec.name), secrets.token_hex(8), place)
-    await until_stopped(bus, host.run(), host.leave)
+
+    async def warn_if_unanswered() -> None:
+        await asyncio.sleep(SILENCE_SECONDS)
+        if not host.answered:
+            log.warning(
+                f"The desk {address.desk} on {address.url} has not answered {spec.name}. Either it "
+                f"is not running yet, or the broker's access list denies "
+                f"{address.login(spec.name) or 'anonymous users'} the topic "
+                f"{bus.topics.hello}{spec.name}. The shipped list lets a user trade only the "
+                "account of its own name."
+            )
+        await asyncio.Event().wait()
+
+    await until_stopped(bus, race(host.run(), warn_if_unanswered()), host.leave)
 
 
 def _checkpoint(spec: "AgentSpec") -> Path:

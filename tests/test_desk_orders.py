@@ -178,6 +178,6 @@ def test_a_lockstep_desk_of_makers_and_portfolios_equals_its_backtest(cli, tmp_p
     assert accounts["mixed"]["maker_fills"] > 0 < accounts["mixed"]["exploration_spent"]
     assert accounts["mixed"]["carry"] != 0
 
-    assert cli.json("export", desk.run, "equity.csv")["equity"] >= 3 * 79
+    assert cli.json("export", desk.run, "equity.csv")["equity"] == 3 * desk.ticks
     assert cli.json("export", desk.run, "held.csv", "--table", "positions")["positions"] > 0
     assert "position" in (tmp_path / "held.csv").read_text().partition("\n")[0]

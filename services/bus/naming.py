@@ -13,6 +13,8 @@ from .messages import Heartbeat, Topics, decode
 
 LISTEN_SECONDS = 3 * HEARTBEAT_SECONDS
 ECHO_SECONDS = 2.0
+# A process that has had no answer for this long names the likely causes.
+SILENCE_SECONDS = 15.0
 
 
 async def name_desk(address: BrokerAddress, desk: str | None) -> BrokerAddress:

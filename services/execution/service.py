@@ -21,14 +21,13 @@ from ...simulator.journal.same_market import check_terms, check_tick
 from ...simulator.settings import Settings, validate
 from ..bus.client import Bus, race
 from ..bus.messages import Heartbeat, MarketTick, Opening, Request, decode
-from ..bus.naming import LISTEN_SECONDS, name_taken
+from ..bus.naming import LISTEN_SECONDS, SILENCE_SECONDS, name_taken
 from ..bus.rounds import encode_round
 from .gate import Gate
 
 CHORE_SECONDS = 0.1
 ASK_AGAIN_SECONDS = 0.5
 REPEAT_SECONDS = 1.0
-WARN_SECONDS = 20.0
 
 log = structlog.get_logger()
 
@@ -239,13 +238,13 @@ class Execution:
     def _warn_if_unanswered(self, now: float) -> None:
         """A broker does not report what its access list denies."""
         bus = self._bus
-        if self._has_warned or not bus.connected or now - self._connected_at < WARN_SECONDS:
+        if self._has_warned or not bus.connected or now - self._connected_at < SILENCE_SECONDS:
             return
         self._has_warned = True
         denied = f"the broker's access list denies the topics of the desk {bus.address.desk}"
         if self._echoed_at:
             log.warning(
-                f"The market has not answered for {WARN_SECONDS:g} s. Unless it is still reading "
+                f"The market has not answered for {SILENCE_SECONDS:g} s. Unless it is still reading "
                 f"its data, it is not running, or {denied}."
             )
         else:
