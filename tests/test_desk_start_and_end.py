@@ -100,7 +100,7 @@ async def test_a_process_that_the_broker_silences_names_the_cause(
 
 def test_windows_is_told_at_once_what_needs_unix(tmp_path):
     script = (
-        "import sys, subprocess, pathlib, typer, tickdesk.cli.main as cli\n"
+        "import sys, subprocess, zoneinfo, typer, tickdesk.cli.main as cli\n"
         "sys.platform, sys.modules['fcntl'] = 'win32', None\n"
         "cli.main()"
     )

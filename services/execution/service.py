@@ -244,8 +244,8 @@ class Execution:
         denied = f"the broker's access list denies the topics of the desk {bus.address.desk}"
         if self._echoed_at:
             log.warning(
-                f"The market has not answered for {SILENCE_SECONDS:g} s. Unless it is still reading "
-                f"its data, it is not running, or {denied}."
+                f"The market has not answered for {SILENCE_SECONDS:g} s. Unless it is still "
+                f"reading its data, it is not running, or {denied}."
             )
         else:
             log.warning(f"Execution does not even hear its own messages, so {denied}.")

@@ -140,6 +140,9 @@ def hold(run: Path, lock: str, wait_seconds: float = 0.3) -> Iterator[None]:
                     "`tickdesk join`, or name another --run."
                 )
             time.sleep(0.02)
+        if lock == DESK_LOCK:
+            # The last desk's process ids would pass for this one's.
+            (run / PROCESSES_FILE).unlink(missing_ok=True)
         yield
 
 
