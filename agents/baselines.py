@@ -71,6 +71,9 @@ class FeatureRule(Scripted):
 
     def __init__(self) -> None:
         features = self.terms.market_features
+        # A file's column that has a built-in feature's name is shown under another.
+        if isinstance(self, Column) and f"file_{self.column}" in features:
+            self.column = f"file_{self.column}"
         if self.column not in features:
             raise InputError(
                 f"{self.terms.market} has no feature {self.column!r}. It has: {', '.join(features)}"

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from .processes import PEERS_PYTHON, TICKDESK, run
-from .work import PRICE_STEP, UNITS, Result, random_prices
+from .work import FEE_ONLY, MAKER_LOTS, NO_LOSS_LIMIT, PRICE_STEP, UNITS, Result, random_prices
 
 # A million quotes fill a day.
 MEAN_GAP_MS = 86.4
@@ -40,20 +40,31 @@ def start_up(*command: Any) -> Result:
     return {"value": timed(*command)[0]}
 
 
-def our_backtest(path: Path) -> Result:
-    # With no limit on losses, so that it trades to the end as the peers do.
-    limits = ("--set", f"risk.max_position={UNITS}", "--set", "risk.max_loss=1e12")
-    rule = (
-        "--market",
-        path,
-        "--agent",
-        f"momentum={Path(__file__).with_name('python_agent.py')}",
-        *limits,
-    )
-    seconds, output = timed(TICKDESK, "backtest", *rule, "--json")
-    return {"value": seconds, "fills": json.loads(output)["agents"]["momentum"]["fills"]}
+def our_backtest(market: Path, agent: str, settings: dict[str, Any], *figures: str) -> Result:
+    chosen = [f"--set={key}={value}" for key, value in (NO_LOSS_LIMIT | settings).items()]
+    words = ("--market", market, "--agent", f"timed={agent}", *chosen, "--json")
+    seconds, output = timed(TICKDESK, "backtest", *words)
+    return {"value": seconds} | {key: json.loads(output)["agents"]["timed"][key] for key in figures}
+
+
+def python_rule(quotes: Path) -> Result:
+    agent = str(Path(__file__).with_name("python_agent.py"))
+    return our_backtest(quotes, agent, {"risk.max_position": UNITS}, "fills")
+
+
+def column_rule(bars: Path) -> Result:
+    return our_backtest(bars, "column:signal", FEE_ONLY, "equity")
+
+
+def making(folder: Path) -> Result:
+    sizes = {"risk.max_position": MAKER_LOTS * UNITS, "risk.lot_size": UNITS}
+    return our_backtest(folder, "join-best", sizes, "fills")
+
+
+def evaluation(bars: Path) -> Result:
+    return start_up(TICKDESK, "evaluate", "momentum", "--market", bars)
 
 
 def peer_backtest(module: str, path: Path) -> Result:
     seconds, output = timed(PEERS_PYTHON, "-m", f"{__package__}.peers.{module}", path)
-    return {"value": seconds, "fills": json.loads(output.splitlines()[-1])["fills"]}
+    return {"value": seconds} | json.loads(output.splitlines()[-1])

@@ -1,10 +1,12 @@
 """tickdesk's side of the trials that run in one process."""
 
+import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+import tickdesk as td
 from tickdesk.agents.registry import parse_agent
 from tickdesk.agents.runner import Runner
 from tickdesk.research.scoring import SETTLING_TICKS, Scorer
@@ -13,7 +15,17 @@ from tickdesk.simulator import make_env
 from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import Settings, load_settings
 
-from .work import EQUAL_WORK, HIDDEN, WARM_UP_TICKS, Race, Result, rate, stepping_rate
+from .work import (
+    EQUAL_WORK,
+    FEE_ONLY,
+    HIDDEN,
+    NO_LOSS_LIMIT,
+    WARM_UP_TICKS,
+    Race,
+    Result,
+    rate,
+    stepping_rate,
+)
 
 EXAM_MARKETS, EXAM_TICKS = 512, 300
 WARM_UP_STEPS = 70_000
@@ -77,3 +89,18 @@ def equal_work(learner: str, seconds: float) -> Result:
 
 def environment(count: int | None, seconds: float) -> Result:
     return stepping_rate(make_env("stocks", count=count, discrete=True), seconds)
+
+
+def loaded(path: str) -> Result:
+    """From a frame in memory to the equity curve, after a small one has loaded the code."""
+    import polars as pl
+
+    def equity(bars: pl.DataFrame) -> pl.Series:
+        result = td.backtest(["column:signal"], bars, settings=FEE_ONLY | NO_LOSS_LIMIT)
+        return result.equity["equity"]
+
+    bars = pl.read_parquet(path)
+    equity(bars.head(100 * bars["symbol"].n_unique()))
+    started = time.perf_counter()
+    last = equity(bars)[-1]
+    return {"value": time.perf_counter() - started, "equity": last}

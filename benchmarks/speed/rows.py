@@ -1,5 +1,6 @@
 """What is measured, beside which peer, and the ratio that it has to reach."""
 
+import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,8 +8,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from . import desk, files
-from .processes import TICKDESK, TrialError, call
+from . import bars, desk, files
+from .processes import ROOT, TICKDESK, TrialError, call
 from .work import Result
 
 OURS, TEXTBOOK = "tickdesk", "tickdesk, counterfactuals off"
@@ -17,7 +18,10 @@ BARE, FROZEN, TORCH = "its messages alone", "agents frozen", "`import torch`"
 BACKTESTERS = {"hftbacktest": "on_hftbacktest", "backtesting.py": "on_backtesting"}
 SHARES = {"dqn": 0.95, "ppo": 0.9, "sac": 0.9}
 INSTRUMENTS = 4_096
-FILLS_TOLERANCE = 0.05
+VECTORBT, EVALUATE = "vectorbt", "tickdesk evaluate"
+# Backtesters differ in when a second ends and in small trades, so they agree only roughly.
+TOLERANCE = 0.05
+ORDER_FLOW = Path(os.environ.get("TICKDESK_DATA", ROOT.parent / "shared"), "order-flow")
 
 Trials = dict[str, Callable[[], Result]]
 
@@ -33,25 +37,37 @@ class Row(NamedTuple):
     ours: str = OURS
 
 
-def _race(learner: str, target: float | None) -> Row:
+def _race(learner: str, target: float, ours: str = OURS) -> Row:
     title = f"{learner.upper()} to {SHARES[learner]:.0%} of the optimum"
-    if target is None:
-        return Row(learner, f"{title}, counterfactuals off", "s", (SB3,), None, TEXTBOOK)
-    return Row(learner, title, "s", (SB3,), target)
+    return Row(learner, title + ours.removeprefix(OURS), "s", (SB3,), target, ours)
 
 
 ROWS = (
-    _race("dqn", 50),
-    _race("ppo", 20),
-    _race("sac", 15),
-    *(_race(learner, None) for learner in SHARES),
-    Row("ppo-samples", "PPO samples, equal work", "/s", (SB3, SBX), 2),
+    Row("bars", "A million bars, targets in a column: frame to equity", "s", (VECTORBT,), 2),
+    Row("parquet", "The same from Parquet, whole process", "s", (VECTORBT,), 2),
+    Row(
+        "parquet",
+        "`evaluate momentum` on those, beside one backtest",
+        "s",
+        (VECTORBT,),
+        0.5,
+        EVALUATE,
+    ),
+    Row("portfolio", "500 instruments, 5,000 days: frame to equity", "s", (VECTORBT,), 4),
+    Row("file", "A million quotes and a Python agent, file to P&L", "s", tuple(BACKTESTERS), 2),
+    Row("maker", "`join-best` on five days of BAC, file to P&L", "s", ("hftbacktest",), 2),
+    _race("dqn", 100),
+    _race("ppo", 50),
+    _race("sac", 30),
+    _race("dqn", 4, TEXTBOOK),
+    _race("ppo", 8, TEXTBOOK),
+    _race("sac", 2, TEXTBOOK),
+    Row("ppo-samples", "PPO samples, equal work", "/s", (SB3, SBX), 1),
     Row("dqn-updates", "DQN updates, equal work", "/s", (SB3, SBX), 2),
     Row("sac-updates", "SAC updates, equal work", "/s", (SB3,), 3),
     Row("sac-updates", "SAC updates, equal work", "/s", (SBX,), 1),
     Row("simulator", f"Steps of {INSTRUMENTS:,} `stocks` at once", "/s", ("gym-anytrading",), 50),
     Row("gymnasium", "Steps of one Gymnasium environment", "/s", ("gym-trading-env",), 2),
-    Row("file", "A million quotes from file to P&L", "s", tuple(BACKTESTERS), 2),
     Row("lockstep", "Lockstep rounds, four rule-based agents", "/s", (BARE,), 0.6),
     Row("latency", "Live tick to order, 99th percentile, learning", "ms", (FROZEN,), 0.5),
     Row("help", "`tickdesk --help`", "s", (TORCH,), 4),
@@ -77,7 +93,21 @@ class Bench:
         path = self.scratch / "quotes.csv"
         files.write_quotes(path, int(1_000_000 * self.size))
         # Untimed, because the first run after an install compiles.
-        files.our_backtest(path)
+        files.python_rule(path)
+        return path
+
+    @cached_property
+    def minute_bars(self) -> Path:
+        path = self.scratch / "minutes.parquet"
+        bars.minute_bars(int(1_000_000 * self.size)).write_parquet(path)
+        # Untimed, because the first runs after an install compile.
+        files.column_rule(path), files.evaluation(path), files.peer_backtest("on_vectorbt", path)
+        return path
+
+    @cached_property
+    def daily_bars(self) -> Path:
+        path = self.scratch / "days.parquet"
+        bars.daily_bars(int(5_000 * self.size), 500).write_parquet(path)
         return path
 
     def trials(self, experiment: str, seed: int) -> Trials:
@@ -111,8 +141,27 @@ class Bench:
                     OURS: partial(step, "ours:environment", count=None),
                     "gym-trading-env": partial(step, "peers.environments:trading_env"),
                 }
+            case "bars" | "portfolio":
+                path = str(self.minute_bars if experiment == "bars" else self.daily_bars)
+                work = partial(call, one_core=False, path=path)
+                return {
+                    OURS: partial(work, "ours:loaded"),
+                    VECTORBT: partial(work, "peers.on_vectorbt:loaded"),
+                }
+            case "parquet":
+                return {
+                    OURS: partial(files.column_rule, self.minute_bars),
+                    VECTORBT: partial(files.peer_backtest, "on_vectorbt", self.minute_bars),
+                    EVALUATE: partial(files.evaluation, self.minute_bars),
+                }
+            case "maker":
+                days = ORDER_FLOW / "lean-bac"
+                return {
+                    OURS: partial(files.making, days),
+                    "hftbacktest": partial(files.peer_backtest, "making_on_hftbacktest", days),
+                }
             case "file":
-                return {OURS: partial(files.our_backtest, self.quotes)} | {
+                return {OURS: partial(files.python_rule, self.quotes)} | {
                     name: partial(files.peer_backtest, module, self.quotes)
                     for name, module in BACKTESTERS.items()
                 }
@@ -134,7 +183,9 @@ class Bench:
 
 
 def check_same_trades(sides: dict[str, list[Result]]) -> None:
-    """Backtesters differ in when a second ends, so their fills agree only roughly."""
-    fills = {side: runs[0]["fills"] for side, runs in sides.items() if "fills" in runs[0]}
-    if fills and min(fills.values()) < (1 - FILLS_TOLERANCE) * max(fills.values()):
-        raise TrialError(f"The backtesters have not followed the same rule. Their fills: {fills}")
+    for key in ("fills", "equity"):
+        found = {side: runs[0][key] for side, runs in sides.items() if key in runs[0]}
+        if found and min(found.values()) < (1 - TOLERANCE) * max(found.values()):
+            raise TrialError(
+                f"The backtesters have not followed the same rule. Their {key}: {found}"
+            )

@@ -29,6 +29,10 @@ FIRST_CHECK_STEPS = 8_192
 CHECK_GROWTH = 1.1
 # The rule and the costs of the trial from file to P&L.
 AVERAGE_TICKS, UNITS, FEE_RATE, PRICE_STEP = 20, 100, 0.5e-4, 0.01
+MAKER_LOTS = 5
+# So that tickdesk trades to the end, and pays what the peers pay.
+NO_LOSS_LIMIT = {"risk.max_loss": 1e12}
+FEE_ONLY = {"costs.fee_bps": FEE_RATE * 1e4, "costs.half_spread": 0, "costs.impact": 0}
 
 
 class Race:
