@@ -67,6 +67,10 @@ class Decision:
 
 
 def _flat(values: ArrayLike, instruments: int) -> Floats:
+    if isinstance(values, float):
+        array = np.empty(instruments)
+        array.fill(values)
+        return array
     array = np.array(values, np.float64)
     if array.ndim == 1:
         return array

@@ -36,42 +36,39 @@ def play_tape(
 ) -> dict[str, Records]:
     """Trade through the ticks that follow the venue's. Return outcomes, [ticks, instruments].
 
-    Scripted rules run in compiled code. No account feels another, so they may go ahead.
+    No account feels another, so each goes through the tape alone: scripted rules in compiled code,
+    and the others with no change of agent between ticks. Every account needs its runner.
     """
-    first, played = venue.tick.number + 1, {}
-    for runner in runners:
-        venue.open(runner.name)
-        if isinstance(runner.agent, Scripted) and not runner.avoided and type(venue) is Venue:
-            played[runner.name] = trade_tape(venue, runner.name, runner.agent, tape)
-    if len(played) < len(venue.accounts):
-        rest = copy.copy(venue) if played else venue
-        rest.accounts = {name: one for name, one in venue.accounts.items() if name not in played}
-        slow = [runner for runner in runners if runner.name not in played]
-        played |= _play_and_keep(rest, slow, tape, transcript is not None)
-        venue.outcomes = rest.outcomes
-    venue.tick = next(tape[-1:].ticks(first + len(tape) - 1))
+    first, outcomes = venue.tick.number + 1, {}
     if transcript:
         transcript.add_ticks(first, tape)
-        for runner in runners:
-            transcript.add_account(runner.name, *played[runner.name])
-    return {runner.name: played[runner.name][0] for runner in runners}
+    for runner in runners:
+        if isinstance(runner.agent, Scripted) and not runner.avoided:
+            played = trade_tape(venue, runner.name, runner.agent, tape)
+        else:
+            played = _play_alone(venue, runner, tape, transcript is not None)
+        outcomes[runner.name] = played[0]
+        if transcript:
+            transcript.add_account(runner.name, *played)
+    venue.tick = next(tape[-1:].ticks(first + len(tape) - 1))
+    return outcomes
 
 
-def _play_and_keep(
-    venue: Venue, runners: Sequence["Runner"], tape: Tape, with_fills: bool
-) -> dict[str, tuple[Records, Records, Floats]]:
+def _play_alone(
+    venue: Venue, runner: "Runner", tape: Tape, with_fills: bool
+) -> tuple[Records, Records, Floats]:
+    """Return what `trade_tape` does."""
+    name, account, alone = runner.name, venue.open(runner.name), copy.copy(venue)
+    alone.accounts = {name: account}
     # As bytes, since NumPy copies records field by field.
-    kept = [(runner.name, venue.open(runner.name), bytearray(), []) for runner in runners]
-    for settled in play(venue, runners, tape.ticks(venue.tick.number + 1)):
-        for name, account, outcomes, fills in kept:
-            outcomes.extend(settled[name].tobytes())
-            if with_fills:
-                fills.append(account.fills_and_holds.tobytes())
-    played = {}
-    for name, _, outcomes, parts in kept:
-        fills = np.frombuffer(b"".join(parts), FILL)
-        rows = np.arange(len(parts)).repeat(np.array([*map(len, parts)], int) // FILL.itemsize)
-        traded = fills["quantity"] != 0
-        counts = np.bincount(rows[traded], minlength=len(tape))
-        played[name] = np.ndarray(tape.quotes.shape, OUTCOME, outcomes), fills[traded], counts
-    return played
+    outcomes, parts = bytearray(), []
+    for settled in play(alone, [runner], tape.ticks(venue.tick.number + 1)):
+        outcomes += settled[name].tobytes()
+        if with_fills:
+            parts.append(account.fills_and_holds.tobytes())
+    venue.outcomes = venue.outcomes | alone.outcomes
+    fills = np.frombuffer(b"".join(parts), FILL)
+    rows = np.arange(len(parts)).repeat(np.array([*map(len, parts)], int) // FILL.itemsize)
+    traded = fills["quantity"] != 0
+    counts = np.bincount(rows[traded], minlength=len(tape))
+    return np.ndarray(tape.quotes.shape, OUTCOME, outcomes), fills[traded], counts

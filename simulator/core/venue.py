@@ -67,11 +67,9 @@ class Venue:
 
     def settle(self, next_tick: Tick) -> dict[str, Records]:
         """Close the current tick's orders. An account without one holds its positions."""
-        self.outcomes = {
-            name: account.settle(self.tick, next_tick, self.orders.pop(name, None))
-            for name, account in self.accounts.items()
-        }
-        self.tick = next_tick
+        tick, self.tick, self.outcomes = self.tick, next_tick, {}
+        for name, account in self.accounts.items():
+            self.outcomes[name] = account.settle(tick, next_tick, self.orders.pop(name, None))
         return self.outcomes
 
     def summary(self) -> dict[str, Any]:

@@ -23,7 +23,7 @@ def read(folder: Path, kind: str, names: list[str]) -> pl.DataFrame:
     for day, path in enumerate(sorted(folder.glob(f"*_{kind}.zip"))):
         with zipfile.ZipFile(path) as archive:
             text = archive.read(archive.namelist()[0])
-        rows = pl.read_csv(text, has_header=False, columns=range(len(names)), new_columns=names)
+        rows = pl.read_csv(text, has_header=False, new_columns=names, extra_columns="ignore")
         days.append(rows.with_columns(pl.from_epoch(pl.col("time") + day * DAY_MS, "ms")))
     return pl.concat(days)
 
