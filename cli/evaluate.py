@@ -1,16 +1,15 @@
 """The commands that give a verdict, and a page for a finished run."""
 
-import sys
 from collections.abc import Mapping
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from ..simulator.support.errors import InputError
+from ..simulator.support.text import printable
 from . import options
-from .output import notice, print_json, print_table, progress
+from .output import notice, print_json, print_table, progress, running_agents
 
 LONGEST_SCHEDULE = 13
 AgentList = Annotated[list[str] | None, typer.Argument(metavar="AGENT...", help=options.AGENT_HELP)]
@@ -33,46 +32,41 @@ def evaluate(
     seed: options.Seed = None,
     ticks: options.Ticks = None,
     timezone: options.Timezone = None,
+    trained_until: options.TrainedUntil = None,
     as_json: options.Json = False,
 ) -> None:
-    """Say whether agents have an edge: out of sample, after costs, against baselines."""
+    """Say whether agents have an edge: out of sample, after costs, against baselines.
+
+    Given a run's folder in place of agents, it says so of what the run's frozen agents really did.
+    """
     from ..agents.registry import parse_agents
     from ..research import evaluation
-    from ..research.evaluation.folds import choose_folds
-    from ..research.report import write_report
+    from ..research.report import check_page, write_report
+    from ..simulator.journal.folder import has_journal
 
-    settings = options.settings_from(
-        config,
-        pairs,
-        agents=[*(agents or ()), *(agent or ())],
-        market=market,
-        seed=seed,
-        ticks=ticks,
-        timezone=timezone,
-        seeds=seeds,
-        steps=steps,
-        seconds=seconds,
-    )
-    if not settings.agents:
-        raise InputError("Name at least one agent, as in: tickdesk evaluate dqn --market signal")
-    check_page(page)
-    specs = parse_agents(settings.agents)
-    # What an agent prints is no result.
-    with redirect_stdout(sys.stderr):
-        folds = choose_folds(settings, specs)
-        for line in folds.notices:
-            notice(line)
-        with progress("Evaluating") as show:
-            findings = evaluation.evaluate(specs, settings, folds, show)
-    for name, figures in findings["agents"].items():
-        for warning in figures["warnings"]:
-            notice(f"{name}: {warning}")
+    names = [*(agents or ()), *(agent or ())]
+    flags = {"market": market, "seed": seed, "ticks": ticks, "timezone": timezone, "seeds": seeds}
+    flags |= {"steps": steps, "seconds": seconds, "trained_until": trained_until}
+    run = next((Path(name) for name in names if has_journal(Path(name))), None)
+    if page:
+        check_page(page)
+    if run and len(names) > 1:
+        raise InputError(f"{run} is a run, which is evaluated alone. For its ticks, give --market.")
+    if run:
+        findings = evaluation.evaluate_run(run, options.choices_from(config, pairs, **flags))
+    else:
+        settings = options.settings_from(config, pairs, agents=names, **flags)
+        if not settings.agents:
+            raise InputError("Name an agent or a run, as in: tickdesk evaluate dqn --market signal")
+        with running_agents(), progress("Evaluating") as show:
+            specs = parse_agents(settings.agents)
+            findings = evaluation.evaluate(specs, settings, show, notice, curves=bool(page))
     if as_json:
         print_json(evaluation.without_charts(findings))
     else:
         print_findings(findings)
     if page:
-        write_report(page, "evaluation", findings)
+        write_report(page, findings)
         notice(f"Wrote {page}")
 
 
@@ -81,34 +75,35 @@ def report(
     page: Annotated[Path, typer.Argument(metavar="FILE.html", help="The page to write.")],
 ) -> None:
     """Write one page of charts for a run."""
-    from ..research.evaluation.finished_run import findings_of_run
-    from ..research.report import write_report
+    from ..research.evaluation import findings_of_run
+    from ..research.report import check_page, write_report
 
     check_page(page)
-    write_report(page, "run", findings_of_run(run))
+    write_report(page, findings_of_run(run))
     notice(f"Wrote {page}")
 
 
-def check_page(page: Path | None) -> None:
-    from ..research.report.page import is_report
-    from ..simulator.support.durable import check_writable
-
-    if page is None:
-        return
-    if page.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"A report is a web page, so {page} must end in .html.")
-    check_writable(page, is_report)
-
-
 def print_findings(findings: Mapping[str, Any]) -> None:
-    from ..research.evaluation.tables import COSTS, RESULTS, account_table, scope
+    from ..research.evaluation import tables
 
-    print(scope(findings), end="\n\n")
-    for keys in (RESULTS, COSTS):
-        print_table(*account_table(findings, keys))
-        print()
+    print(tables.scope(findings), end="\n\n")
+    for table in (
+        tables.spans_table(findings),
+        tables.results_table(findings),
+        tables.costs_table(findings),
+        tables.makers_table(findings),
+        tables.variants_table(findings),
+    ):
+        if table:
+            print_table(*table)
+            print()
     for name, figures in (findings["agents"] | findings["baselines"]).items():
         if 1 < len(held := figures["charts"]["schedule"] or ()) <= LONGEST_SCHEDULE:
             print(f"{name} holds, trade by trade: {', '.join(f'{share:.0%}' for share in held)}")
+    for line in tables.halt_lines(findings):
+        print(line)
+    for name, figures in findings["agents"].items():
+        if found := tables.forecast_line(figures):
+            print(f"{name}: {printable(found)}")
     for name, figures in findings["agents"].items():
         print(f"{name}: {figures['verdict'].upper()}. {figures['reason']}")

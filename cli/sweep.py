@@ -1,7 +1,5 @@
 """The command that searches over agents, markets and settings."""
 
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -10,8 +8,8 @@ import typer
 from ..simulator.support.errors import InputError
 from ..simulator.support.text import counted
 from . import options
-from .evaluate import AgentList, Report, Seeds, check_page
-from .output import notice, print_json, print_table, progress
+from .evaluate import AgentList, Report, Seeds
+from .output import notice, print_json, print_table, progress, running_agents
 
 SHOWN_TRIALS = 20
 
@@ -48,11 +46,13 @@ def sweep(
     seed: options.Seed = None,
     ticks: options.Ticks = None,
     timezone: options.Timezone = None,
+    trained_until: options.TrainedUntil = None,
     as_json: options.Json = False,
 ) -> None:
     """Search over agents, markets and settings, and confirm the winner on unseen data."""
     from ..agents.registry import parse_agents
     from ..research.evaluation import without_charts
+    from ..research.report import check_page
     from ..research.sweep import results
     from ..research.sweep.cluster import LARGEST_SHIPMENT, require_ray
     from ..research.sweep.search import Sweep
@@ -71,14 +71,16 @@ def sweep(
         seeds=seeds,
         steps=steps,
         seconds=seconds,
+        trained_until=trained_until,
     )
     if not settings.agents:
         raise InputError("Name an agent, as in: tickdesk sweep dqn --vary learning.rate=0.5,1,2")
     if address and workers:
         raise InputError("--workers counts local cores, and a cluster has its own. Leave it out.")
-    check_page(page)
+    if page:
+        check_page(page)
     specs, markets = parse_agents(settings.agents), market or [settings.market.name]
-    with redirect_stdout(sys.stderr):
+    with running_agents():
         search = Sweep(make_trials(settings, specs, markets, parse_axes(vary or ()), trials), run)
     folder, done = search.folder.path, len(search.rows)
     notice(
@@ -87,7 +89,7 @@ def sweep(
     if address and search.inputs.size() > LARGEST_SHIPMENT:
         notice("The files are too large to ship, so every node must have them at the same paths.")
     try:
-        with redirect_stdout(sys.stderr), progress("Sweeping") as show:
+        with running_agents(), progress("Sweeping") as show:
             result = search.run(address, workers, show)
     except KeyboardInterrupt:
         notice("Stopped. Finished trials are kept: repeat the command to go on.")

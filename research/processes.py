@@ -10,6 +10,8 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from multiprocessing.connection import Connection, wait
 
+from threadpoolctl import threadpool_limits
+
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
@@ -31,6 +33,11 @@ def _start_worker(listener: Connection) -> None:
     # Ctrl-C is the parent's to handle, and stdout is for its results.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(2, 1)
+    sys.stdout = sys.stderr = sys.__stderr__
+    # Each worker has one core, and a fork has none of the threads of its parent's pools.
+    threadpool_limits(1)
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
     parent = multiprocessing.parent_process()
     assert parent
 

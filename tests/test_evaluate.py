@@ -234,7 +234,14 @@ def test_the_command_repeats_itself_and_names_its_baselines(cli):
     words = ("evaluate", "momentum", "--agent", "charts=random", "--ticks", 300, "--seeds", 2)
     result = cli.json(*words)
     assert list(result["agents"]) == ["momentum", "charts"]
-    assert list(result["baselines"]) == ["flat", "buy-and-hold", "mean-reversion", "random"]
+    assert list(result["baselines"]) == [
+        "flat",
+        "buy-and-hold",
+        "mean-reversion",
+        "random",
+        "equal-weight",
+        "cross-momentum",
+    ]
     assert result["agents"]["momentum"]["share_of_optimum"] is None
     settings = load_settings({"ticks": 300, "evaluation.seeds": 2})
     again = evaluate(parse_agents(["momentum", "charts=random"]), settings)
@@ -245,7 +252,10 @@ def test_a_talkative_agent_and_a_halt_leave_one_json_object(cli, tmp_path):
     code = "class Loud(Agent):\n def act(self, obs): print('hi'); return Decision(obs.tick % 2)"
     agent = agent_file(tmp_path, code)
     figures = cli.json("evaluate", agent, "--ticks", 200, "--set", "risk.max_costs=50")["agents"]
-    assert figures["mine"]["warnings"] == ["The account was halted (max_costs)."]
+    assert figures["mine"]["halted"]
+    assert (
+        figures["mine"]["halts"][0]["cause"] == "it paid costs of more than 50.00 (risk.max_costs)"
+    )
 
 
 def test_a_report_never_replaces_a_data_file(cli, tmp_path):

@@ -43,7 +43,7 @@ def test_the_page_draws_every_chart_offline_and_shows_markup_as_text(browser, tm
     choices = {"market.name": str(market), "market.features": [feature], "evaluation.seeds": 2}
     choices |= {"learning.features": [feature], "market.interval": "tick"}
     findings = evaluate(parse_agents(["q-learning", "flat"]), load_settings(choices))
-    write_report(tmp_path / "page.html", "evaluation", findings)
+    write_report(tmp_path / "page.html", findings)
 
     page = drawn(browser, tmp_path / "page.html")
     assert page.inner_text("h1") == f"q-learning, flat on {MARKUP}.csv"

@@ -9,22 +9,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tickdesk.research.evaluation.performance import Performance
+from tickdesk.research.evaluation.performance import Evidence, Performance
 from tickdesk.research.evaluation.statistics import chance_of_luck, total_interval
-from tickdesk.research.evaluation.trading import SeedResult
 from tickdesk.research.evaluation.verdict import verdict_on
 
 checks = runpy.run_path(str(Path(__file__).parent.parent / "benchmarks" / "verdicts.py"))
 
 
 def played(pnl, market=0.0, ticks=1_000):
-    zeros = np.zeros(len(pnl))
-    series = dict.fromkeys(("tick_numbers", "times_ns", "drawdown", "price"), zeros)
-    figures = {"fills": np.count_nonzero(pnl)}
-    series |= {"pnl": pnl, "gains": pnl, "market": zeros + market, "position": zeros}
-    return SeedResult(
-        Performance(ticks=ticks, foresight=1_000.0, figures=figures, **series), seed=0
-    )
+    evidence = Evidence(pnl, np.zeros(len(pnl)) + market, foresight=1_000.0)
+    return Performance(ticks, {"fills": np.count_nonzero(pnl)}, evidence, {"equity": pnl.cumsum()})
 
 
 def noise(total, seed=0):
@@ -34,7 +28,7 @@ def noise(total, seed=0):
 
 
 def verdict(*results, compared=1):
-    return verdict_on(results, (), 0.05, compared)
+    return verdict_on(results, {}, 0.05, compared)
 
 
 @given(st.lists(st.floats(1e-3, 1e3), min_size=1, max_size=9))

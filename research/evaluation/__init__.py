@@ -1,5 +1,7 @@
 """Verdicts: out of sample, after costs and against baselines."""
 
-from .findings import Findings, evaluate, without_charts
+from .evaluator import evaluate
+from .findings import Findings, without_charts
+from .finished_run import RunRecord, evaluate_run, findings_of_run
 
-__all__ = ["Findings", "evaluate", "without_charts"]
+__all__ = ["Findings", "RunRecord", "evaluate", "evaluate_run", "findings_of_run", "without_charts"]

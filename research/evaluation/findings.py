@@ -1,101 +1,114 @@
-"""Runs an evaluation, and states its findings as plain data for the terminal and the report."""
+"""States results as plain data, for the terminal, the API and the report."""
 
-import itertools
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from ...agents.registry import AgentSpec, parse_agents
-from ...simulator.core.terms import Terms
+from ...agents.registry import AgentSpec, parse_agent
+from ...simulator.core.standing import Limits
+from ...simulator.display import describe_halt, time_labels
 from ...simulator.markets.feed import Feed
 from ...simulator.settings import Settings
-from .folds import Folds, choose_folds
-from .objective import Objective, objective_of
-from .statistics import total_interval
-from .trading import SeedResult, seeds_of, trade
-from .verdict import verdict_on
+from .folds import Folds
+from .learning_curve import LearningCurve
+from .objective import objective_of
+from .timeline import Timeline
+from .trading import SeedResult
+from .verdict import money_interval, verdict_on
 
 Findings = dict[str, Any]
+# Each account's result for each seed.
 Results = Mapping[str, Sequence[SeedResult]]
 
 SEED_FIGURES = ("pnl", "reward_per_tick", "share_of_optimum")
-
-
-def evaluate(
-    specs: Sequence[AgentSpec],
-    settings: Settings,
-    folds: Folds | None = None,
-    report: Callable[[float, str], None] = lambda share_done, name: None,
-) -> Findings:
-    """Train, score and judge each agent. report gets the share done and who is playing."""
-    folds = folds or choose_folds(settings, specs)
-    accounts = list(dict.fromkeys([*specs, *baselines_for(specs, settings)]))
-    seeds, results = seeds_of(settings), {spec: [] for spec in accounts}
-    for done, (seed, spec) in enumerate(itertools.product(seeds, accounts)):
-        report(done / len(seeds) / len(accounts), spec.name)
-        if not results[spec] or results[spec][0].by_chance:
-            results[spec].append(trade(spec, settings, folds, seed))
-    return conclude(settings, folds, specs, results, len(specs))
-
-
-def baselines_for(specs: Sequence[AgentSpec], settings: Settings) -> list[AgentSpec]:
-    """The benchmarks that a verdict rests on are there whatever the settings say."""
-    feed, names = Feed(settings), settings.evaluation.baselines
-    objective = objective_of(feed.terms)
-    if names is None:
-        names = [*objective.baselines, *(["optimal"] if feed.optimum() else [])]
-    return parse_agents(dict.fromkeys([*objective.benchmarks, *names]))
+VARIANT_FIGURES = ("pnl", "maker_fills", "cost_an_order")
 
 
 def conclude(
     settings: Settings,
     folds: Folds,
     specs: Sequence[AgentSpec],
-    by_account: Mapping[AgentSpec, Sequence[SeedResult]],
+    by_seed: Sequence[Mapping[AgentSpec, SeedResult]],
     compared: int,
 ) -> Findings:
     """Give specs their verdicts. The other accounts are baselines."""
-    terms, level = Feed(settings, folds.stream).terms, settings.evaluation.level
-    distinct = {spec: ones if ones[0].by_chance else ones[:1] for spec, ones in by_account.items()}
-    agents = {spec.name: distinct[spec] for spec in specs}
-    baselines = {spec.name: ones for spec, ones in distinct.items() if spec.name not in agents}
-    findings = describe(terms, level, agents, baselines)
-    benchmarks = [distinct[spec] for spec in parse_agents(objective_of(terms).benchmarks)]
-    for name, results in agents.items():
-        verdict = verdict_on(results, benchmarks[0] if benchmarks else (), level, compared)
-        findings["agents"][name] |= asdict(verdict)
+    accounts: dict[AgentSpec, list[SeedResult]] = {}
+    for results in by_seed:
+        for spec, result in results.items():
+            if not accounts.setdefault(spec, []) or accounts[spec][0].by_chance:
+                accounts[spec].append(result)
+    agents = {spec.name: accounts[spec] for spec in specs}
+    baselines = {spec.name: seeds for spec, seeds in accounts.items() if spec.name not in agents}
+    timeline = accounts[specs[0]][0].timeline
+    findings = describe(
+        agents, baselines, Limits.of(settings, timeline.terms, desk=False), settings
+    )
+    for spec in specs:
+        users_own = not timeline.terms.synthetic and (spec.column or not spec.is_built_in)
+        verdict = verdict_for(accounts[spec], accounts, settings, compared, bool(users_own))
+        findings["agents"][spec.name] |= verdict
+    trains = any(results[0].trainings for results in agents.values())
     return findings | {
-        "first_tick": folds.bounds[0],
+        "kind": "evaluation",
         "folds": len(folds.bounds) - 1,
+        "fold_spans": _fold_spans(settings, folds, timeline, trains),
         "compared": compared,
         "notices": list(folds.notices),
     }
 
 
-def describe(terms: Terms, level: float, agents: Results, baselines: Results) -> Findings:
-    objective = objective_of(terms)
-    performance = next(iter(agents.values()))[0].performance
-    times = np.datetime_as_string(performance.times_ns.astype("datetime64[ns]"), "ms").tolist()
+def verdict_for(
+    results: Sequence[SeedResult],
+    baselines: Mapping[AgentSpec, Sequence[SeedResult]],
+    settings: Settings,
+    compared: int,
+    may_be_fitted: bool,
+) -> dict[str, Any]:
+    first, seeds = results[0], [one.performance for one in results]
+    objective = objective_of(first.timeline.terms, any(one.rested for one in seeds))
+    benchmarks = {
+        name: [one.performance for one in baselines[parse_agent(name)]]
+        for name in objective.benchmarks
+    }
+    level, learned = settings.evaluation.level, bool(first.trainings)
+    verdict = asdict(verdict_on(seeds, benchmarks, level, compared, learned))
+    if may_be_fitted and verdict["verdict"] != "no edge":
+        if first.trained_until_ns is None:
+            fitted = "none of these ticks elsewhere; if it was, give --trained-until"
+        else:
+            fitted = f"nothing after {_label(first.timeline, first.trained_until_ns)}"
+        verdict["reason"] += f" This assumes that it was fitted to {fitted}."
+    return verdict
+
+
+def describe(agents: Results, baselines: Results, limits: Limits, settings: Settings) -> Findings:
+    timeline, level = next(iter(agents.values()))[0].timeline, settings.evaluation.level
+    terms, times_ns = timeline.terms, timeline.times_ns
+    times = np.datetime_as_string(times_ns.astype("datetime64[ns]"), "ms").tolist()
+    labels = time_labels(times_ns.tolist(), timeline.daily)
     return {
-        "market": terms.market,
-        "objective": objective.name,
+        "market": settings.market.name,
+        "objective": timeline.objective.name,
         "synthetic": terms.synthetic,
         "instruments": len(terms.instruments),
-        "ticks": performance.ticks,
+        "capital": terms.capital,
+        "ticks": timeline.ticks,
+        "first_tick": timeline.first_tick,
         "first_time": times[0] + "Z",
         "last_time": times[-1] + "Z",
+        "span": _span(timeline, times_ns[0], times_ns[-1]),
         "level": level,
-        "agents": {name: _account(results, objective, level) for name, results in agents.items()},
-        "baselines": {
-            name: _account(results, objective, level) for name, results in baselines.items()
-        },
+        "agents": {name: _account(one, limits, level) for name, one in agents.items()},
+        "baselines": {name: _account(one, limits, level) for name, one in baselines.items()},
         "charts": {
             "times": times,
-            "tick_numbers": performance.tick_numbers.tolist(),
-            "instrument": terms.instruments[0],
-            "price": performance.price.tolist(),
+            "labels": labels,
+            "tick_numbers": timeline.tick_numbers.tolist(),
+            "instruments": terms.instruments,
+            "price": [price if math.isfinite(price) else None for price in timeline.price.tolist()],
         },
     }
 
@@ -113,46 +126,104 @@ def without_charts(findings: Any) -> Any:
     }
 
 
-def _account(results: Sequence[SeedResult], objective: Objective, level: float) -> dict[str, Any]:
+def _account(results: Sequence[SeedResult], limits: Limits, level: float) -> dict[str, Any]:
     """Figures are means over the seeds."""
-    performances = [one.performance for one in results]
-    figures: dict[str, Any] = {}
-    for key in performances[0].figures:
-        known = [
-            value for performance in performances if (value := performance.figures[key]) is not None
-        ]
-        figures[key] = sum(known) / len(known) if known else None
+    first, seeds = results[0], [one.performance for one in results]
+    timeline = first.timeline
+    figures = _means([one.figures for one in seeds])
     costs = figures["spread"] + figures["fees"] + figures["impact"]
-    pnl = np.array([performance.pnl for performance in performances])
-    schedules = [
-        performance.schedule for performance in performances if performance.schedule is not None
+    breaks_even = costs > 0 and figures["gross_pnl"] > 0 and not timeline.objective.benchmarks
+    capital = seeds[0].evidence.capital
+    pnl = np.mean([one.evidence.gains if capital else one.series["pnl"] for one in seeds], axis=0)
+    halts = _halts(results, limits)
+    variants = {
+        name: _means(
+            [one.variants[name] for one in results if name in one.variants], VARIANT_FIGURES
+        )
+        for name in dict.fromkeys(name for one in results for name in one.variants)
+    }
+    trained_on = [
+        {"market": span.market, "span": _span(timeline, span.first_time_ns, span.last_time_ns)}
+        for span in first.trained_on
+        if not span.synthetic
     ]
-    gains = [performance.gains for performance in performances]
-    equity = np.pad(np.cumsum(gains, axis=1), ((0, 0), (1, 0)))
-    breaks_even = costs > 0 and figures["gross_pnl"] > 0 and not objective.benchmarks
-    halts = [f"The account was halted ({one.halt_reason})." for one in results if one.halt_reason]
-    warnings = [text for one in results for text in one.warnings]
+    if first.trained_until_ns is not None:
+        until = _label(timeline, first.trained_until_ns)
+        trained_on.append({"market": None, "span": f"up to {until}"})
     return figures | {
-        "pnl_interval": list(total_interval(pnl.mean(axis=0), level)),
+        "pnl_interval": list(money_interval(pnl, capital, level)),
         "break_even_cost_multiple": figures["gross_pnl"] / costs if breaks_even else None,
-        "halted": bool(halts),
-        "trained": results[0].learned,
+        "halted": any(halt["lifted"] is None for halt in halts),
+        "halts": halts,
+        "trained": bool(first.trainings),
+        "trained_on": trained_on,
+        "findings": _forecast_findings(results),
+        "variants": variants,
         "seeds": [
             {"seed": one.seed, **{key: one.performance.figures[key] for key in SEED_FIGURES}}
             for one in results
         ],
-        "warnings": list(dict.fromkeys(warnings + halts)),
-        "charts": {
-            "equity": _spread(equity),
-            "drawdown": np.mean(
-                [performance.drawdown for performance in performances], axis=0
-            ).tolist(),
-            "position": performances[0].position.tolist(),
-            "schedule": [1.0, *np.mean(schedules, axis=0).tolist()] if schedules else None,
-            "learning": _learning([one.curve for one in results if one.curve]),
-            "policy": results[0].policy,
-        },
+        "warnings": list(dict.fromkeys(text for one in results for text in one.warnings)),
+        "charts": _charts(results),
     }
+
+
+def _means(tables: Sequence[Mapping[str, Any]], keys: Sequence[str] = ()) -> dict[str, Any]:
+    means = {}
+    for key in keys or dict.fromkeys(key for table in tables for key in table):
+        known = [value for table in tables if (value := table.get(key)) is not None]
+        means[key] = sum(known) / len(known) if known else None
+    return means
+
+
+def _halts(results: Sequence[SeedResult], limits: Limits) -> list[dict[str, Any]]:
+    def when(moment: tuple[int, int]) -> str:
+        timeline, (tick, time_ns) = results[0].timeline, moment
+        return f"tick {tick:,}" if timeline.terms.synthetic else _label(timeline, time_ns)
+
+    return [
+        {
+            "seed": result.seed,
+            "reason": halt.reason,
+            "cause": describe_halt(halt.reason, getattr(limits, halt.reason, None)),
+            "tick": halt.start[0],
+            "when": when(halt.start),
+            "lifted_tick": halt.end and halt.end[0],
+            "lifted": halt.end and when(halt.end),
+        }
+        for result in results
+        for halt in result.performance.halts
+    ]
+
+
+def _forecast_findings(results: Sequence[SeedResult]) -> dict[str, Any] | None:
+    """Return what the first seed found in its last fold, and how often anything was found."""
+    if not results[0].findings:
+        return None
+    every = [training.findings or {} for one in results for training in one.trainings]
+    found = sum(bool(one.get("found")) for one in every)
+    return results[0].findings | {"trainings": len(every), "trainings_that_found": found}
+
+
+def _charts(results: Sequence[SeedResult]) -> dict[str, Any]:
+    seeds = [one.performance for one in results]
+    means = {
+        key: np.mean([one.series[key] for one in seeds if key in one.series], axis=0).tolist()
+        for key in seeds[0].series.keys() - {"pnl", "equity", "position"}
+    }
+    curves = [curve for one in results if one.trainings and (curve := one.trainings[-1].curve)]
+    return (
+        {"schedule": None}
+        | dict(sorted(means.items()))
+        | {
+            "equity": _spread(np.array([one.series["equity"] for one in seeds])),
+            "position": seeds[0].series["position"].tolist(),
+            "by_month": _means([one.by_month for one in seeds]),
+            "opening_equity": seeds[0].opening_equity,
+            "learning": _learning(curves) if curves else None,
+            "policy": results[0].policy,
+        }
+    )
 
 
 def _spread(by_seed: Any) -> dict[str, list[float]]:
@@ -163,9 +234,35 @@ def _spread(by_seed: Any) -> dict[str, list[float]]:
     }
 
 
-def _learning(curves: list[list[tuple[int, float, float]]]) -> dict[str, list[float]] | None:
-    if not curves:
-        return None
-    steps = [point[0] for point in min(curves, key=lambda curve: curve[-1][0])]
-    rewards = [np.interp(steps, *np.array(curve).T[::2]) for curve in curves]
-    return {"steps": [float(step) for step in steps], **_spread(np.array(rewards))}
+def _learning(curves: list[LearningCurve]) -> dict[str, Any]:
+    shortest = min(curves, key=lambda curve: curve.steps[-1])
+    rewards = [np.interp(shortest.steps, curve.steps, curve.rewards) for curve in curves]
+    facts = {"steps": shortest.steps, "greedy": shortest.greedy, "optimum": shortest.optimum}
+    return facts | _spread(np.array(rewards))
+
+
+def _fold_spans(
+    settings: Settings, folds: Folds, timeline: Timeline, trains: bool
+) -> list[dict[str, Any]]:
+    if timeline.terms.synthetic:
+        return []
+    opening_ns = next(Feed(settings).ticks()).time_ns
+    times_ns = [*timeline.fold_times_ns.values(), int(timeline.times_ns[-1])]
+    return [
+        {
+            "trained_on": _span(timeline, opening_ns, times_ns[fold]) if trains else None,
+            "scored_on": _span(timeline, times_ns[fold], times_ns[fold + 1]),
+            "first_tick": folds.bounds[fold],
+            "last_tick": folds.bounds[fold + 1],
+        }
+        for fold in range(len(folds.bounds) - 1)
+    ]
+
+
+def _label(timeline: Timeline, time_ns: int) -> str:
+    return time_labels([time_ns], timeline.daily)[0][:19]
+
+
+def _span(timeline: Timeline, first_ns: int, last_ns: int) -> str:
+    span = f"{_label(timeline, first_ns)} to {_label(timeline, last_ns)}"
+    return span if timeline.daily else f"{span} UTC"

@@ -1,177 +1,257 @@
-"""One account's history, summed into so few periods that any length of run stays small."""
+"""Sums one account's outcomes into its figures, and into a series for each chart and test."""
 
 import math
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...simulator.core.tape import DAY_NS, Tape
-from ...simulator.core.terms import Terms
+from ...simulator.core.ledger import OUTCOME
+from ...simulator.core.standing import HALT_REASONS
+from ...simulator.core.summary import annualised
 from ...simulator.support.kernels import Floats, Records
-from .objective import objective_of
+from .markouts import Markouts
+from .policy_map import DecisionSample
+from .timeline import Stretch, Timeline
 
-MOST_PERIODS = 1_000
-MOST_CELLS = 4_000_000
-SAMPLED_DECISIONS = 20_000
-TRADING_DAYS = 252
-SUMS = ("pnl", "penalty", "spread", "fee", "impact", "charge")
+FIELDS = OUTCOME.names or ()
+
+
+@dataclass
+class Halt:
+    """It began at the tick and time in `start`, and was lifted at those in `end`, if ever."""
+
+    reason: str
+    start: tuple[int, int]
+    end: tuple[int, int] | None = None
+
+
+@dataclass
+class Evidence:
+    """What a verdict rests on, [periods]: in returns where size follows equity, else in money.
+
+    market is what the account's average position would have made, held throughout at no cost.
+    foresight is what knowing each next move would have made. Where returns compound, capital is
+    what they start from.
+    """
+
+    gains: Floats
+    market: Floats
+    foresight: float
+    capital: float | None = None
 
 
 @dataclass
 class Performance:
-    """Arrays are [periods], except tick_numbers and times_ns, which also have the start.
+    """Series are [periods]. equity is the gain so far, in money.
 
-    market is what the account's average position would have made, held throughout at no cost.
-    foresight is what knowing each next move would have made. price and position are those of
-    the first instrument. schedule is the share held after each trade of a parent order, if any.
+    position is in the first instrument, and schedule is the share of a parent order that is left
+    after each of its trades.
     """
 
     ticks: int
-    tick_numbers: Floats
-    times_ns: Floats
-    pnl: Floats
-    gains: Floats
-    market: Floats
-    drawdown: Floats
-    price: Floats
-    position: Floats
-    foresight: float
     figures: dict[str, float | None]
-    schedule: Floats | None = None
-
-
-@dataclass
-class Decisions:
-    """A sample of what an account saw and did. Each array has a row for each decision."""
-
-    instrument: Floats
-    quotes: Records
-    features: Floats
-    held: Floats
-    target: Floats
+    evidence: Evidence
+    series: dict[str, Floats] = field(default_factory=dict)
+    by_month: dict[str, float] = field(default_factory=dict)
+    halts: list[Halt] = field(default_factory=list)
+    rested: bool = False
+    opening_equity: float = 0.0
 
 
 class PerformanceMeter:
-    def __init__(self, terms: Terms, ticks: int, first_tick: int = 0) -> None:
-        self._objective = objective = objective_of(terms)
-        count, order = len(terms.instruments), objective.episode_ticks
-        most = min(MOST_PERIODS, MOST_CELLS // count)
-        self._terms, self._ticks, self._done = terms, ticks, 0
-        self._period = math.ceil(ticks / order / most) * order
-        periods = math.ceil(ticks / self._period)
-        self._size = np.array(terms.max_position)
-        self._sums = {field: np.zeros(periods) for field in SUMS}
-        self._moves = np.zeros((periods, count))
-        self._drawdown, self._price, self._position = np.zeros((3, periods))
-        self._times_ns = np.zeros(periods + 1, np.int64)
-        self._held = np.full(count, objective.opening_position)
-        self._held_sum = np.zeros(count)
-        self._equity = self._peak = self._squares = self._foresight = self._turnover = 0.0
+    def __init__(self, timeline: Timeline, equity: float | None = None) -> None:
+        terms, periods = timeline.terms, timeline.periods
+        self._timeline, self._objective = timeline, timeline.objective
+        self._capital = terms.capital if equity is None else equity
+        self._equity = self._peak = self._lowest_equity = self._capital
+        self._sums = np.zeros((periods, len(FIELDS)))
+        self._moves = np.zeros((periods, len(terms.instruments)))
+        self._held, self._holdable, self._by_instrument = np.zeros((3, len(terms.instruments)))
+        self._drawdown, self._drawdown_share, self._leverage = np.zeros((3, periods))
+        self._net, self._position, self._foresight, self._taken = np.zeros((4, periods))
+        # Sums of each tick's return and of its square: on equity, and on capital.
+        self._moments = np.zeros((2, 2))
         self._fills = self._orders = 0
-        self._schedule, self._phase = np.zeros(order), first_tick % order
-        # One more than a whole number of orders, so that the sample meets each of their ticks.
-        self._stride = ticks * count // SAMPLED_DECISIONS // order * order + 1
-        self._samples: list[tuple[Floats, ...]] = []
+        self._schedule = np.zeros(self._objective.episode_ticks)
+        self._by_month: Counter[str] = Counter()
+        self._halts: list[Halt] = []
+        self._halt_code, self._rested = 0, False
+        self._markouts = Markouts()
+        self.decisions = DecisionSample(timeline)
 
-    def add(self, tape: Tape, outcomes: Records) -> None:
-        """Take outcomes [ticks, instruments], with those ticks and the one after them."""
-        numbers = self._done + np.arange(len(outcomes))
-        period = numbers // self._period
-        mid, closing = tape.quotes["mid"], tape.quotes["closing"][:-1] > 0
-        moves = np.diff(mid, axis=0)
-        if not self._done:
-            self._times_ns[0] = tape.times_ns[0]
-            # No position can be had before the first fill.
-            moves[0] = mid[1] - outcomes["mid"][0]
-        moves = np.where(closing, 0.0, moves * self._size)
-        np.add.at(self._moves, period, moves)
-        self._foresight += float(np.abs(moves).sum())
-        self._orders += int(closing.sum())
-        self._times_ns[period + 1], self._price[period] = tape.times_ns[1:], mid[1:, 0]
+    def add(self, stretch: Stretch, outcomes: Records) -> None:
+        """Take the outcomes [ticks, instruments] of the stretch's decisions."""
+        periods, starts, target = stretch.periods, stretch.starts, outcomes["target"]
+        pnl, equity = self._book(outcomes, periods, starts)
+        months = np.add.reduceat(pnl, stretch.month_starts).tolist()
+        self._by_month.update(dict(zip(stretch.months, months, strict=True)))
 
-        target = outcomes["target"]
-        held = np.vstack([self._held, np.where(closing, 1.0, target)])
-        self._held = held[-1]
-        self._held_sum += target.sum(axis=0)
-        np.add.at(self._position, period, target[:, 0])
-        np.add.at(self._schedule, (self._phase + numbers) % len(self._schedule), target.sum(axis=1))
-        self._book(period, outcomes)
-        kept = numbers % self._stride == 0
-        if kept.any():
-            sample = (tape.quotes[:-1], tape.features[:-1], held[:-1], target)
-            self._samples.append(tuple(array[kept] for array in sample))
-        self._done += len(outcomes)
+        largest = outcomes["largest"]
+        moves = stretch.moves * largest
+        self._moves[periods] += np.add.reduceat(moves, starts)
+        self._foresight[periods] += np.add.reduceat(np.abs(moves).sum(axis=1), starts)
+        # An account that has not been opened yet has no largest position.
+        holdable = stretch.holdable & (largest > 0)
+        self._held += (target * holdable).sum(axis=0)
+        self._holdable += holdable.sum(axis=0)
+        self._position[periods] += np.add.reduceat(target[:, 0], starts)
+
+        worth = target * largest * stretch.tape.quotes["mid"][1:]
+        per_equity = np.divide(1.0, equity, out=np.zeros(len(equity)), where=equity > 0)
+        _raise_to(self._leverage[periods], np.abs(worth).sum(axis=1) * per_equity, starts)
+        self._net[periods] += np.add.reduceat(worth.sum(axis=1) * per_equity, starts)
+
+        number = self._timeline.first_tick + stretch.first
+        if self._objective.opening_position:
+            self._orders += int(stretch.tape.quotes["closing"][:-1].sum())
+            trades = (number + np.arange(len(target))) % len(self._schedule)
+            np.add.at(self._schedule, trades, np.abs(target).sum(axis=1))
+        codes = outcomes["halted"][:, 0]
+        for row in np.flatnonzero(np.diff(codes, prepend=self._halt_code)).tolist():
+            self._note_halt(int(codes[row]), (number + row, int(stretch.tape.times_ns[row])))
+        self._rested = self._rested or any(
+            outcomes[field].any() for field in ("maker_fills", "sold_down_to", "bought_up_to")
+        )
+        if self._rested:
+            self._markouts.add(stretch.moves, outcomes)
+        self.decisions.add(stretch, outcomes)
+
+    def end_halted(self, reason: str | None) -> None:
+        """Say how the account stands after the last tick, which may itself have halted it."""
+        end = int(self._timeline.tick_numbers[-1]), int(self._timeline.times_ns[-1])
+        if (code := HALT_REASONS.index(reason)) != self._halt_code:
+            self._note_halt(code, end)
 
     def add_closing(self, outcome: Records) -> None:
         """Charge the last period for closing the positions that were left."""
-        self._book(np.array([len(self._price) - 1]), outcome[None])
+        pnl, _ = self._book(outcome[None], slice(-1, None), np.zeros(1, int))
+        self._by_month.update({max(self._by_month): pnl[0]})
 
-    def _book(self, period: Floats, outcomes: Records) -> None:
-        for field, sums in self._sums.items():
-            np.add.at(sums, period, outcomes[field].sum(axis=1))
+    def performance(self) -> Performance:
+        timeline = self._timeline
+        sums = dict(zip(FIELDS, self._sums.T, strict=True))
+        gains = sums["pnl"] - self._objective.risk_weight * sums["penalty"]
+        market = self._moves @ (self._held / np.maximum(self._holdable, 1))
+        base, capital = np.ones(timeline.periods), None
+        if timeline.terms.follows_equity:
+            capital = self._capital
+            base = np.maximum(capital + gains.cumsum() - gains, 1e-9 * abs(capital))
+        evidence = Evidence(
+            gains / base, market / base, float(self._foresight @ (1 / base)), capital
+        )
+        in_returns, lengths = self._objective.name == "return", np.diff(timeline.tick_numbers)
+        series = {
+            "pnl": sums["pnl"],
+            "equity": np.append(0.0, gains.cumsum()),
+            "drawdown": self._drawdown_share if in_returns else self._drawdown,
+            "position": self._position / lengths,
+            "leverage": self._leverage,
+            "net_exposure": self._net / lengths,
+            "by_instrument": self._by_instrument,
+        }
+        if self._orders:
+            series["schedule"] = np.append(1.0, self._schedule / self._orders)
+        figures = self._figures({name: float(values.sum()) for name, values in sums.items()})
+        turnover = float((self._taken + sums["maker_turnover"]) @ (1 / base))
+        if turnover and not self._objective.benchmarks:
+            gained = np.log1p(np.maximum(gains / base, -1 + 1e-9)) if capital else gains
+            paid = 1e4 * float(sums["fee"] @ (1 / base)) / turnover
+            figures["fee_bps"] = paid
+            if gained.sum() > 0:
+                figures["break_even_fee_bps"] = paid + 1e4 * float(gained.sum()) / turnover
+        by_month = dict(self._by_month)
+        return Performance(
+            timeline.ticks,
+            figures,
+            evidence,
+            series,
+            by_month,
+            self._halts,
+            self._rested,
+            self._capital,
+        )
+
+    def _book(self, outcomes: Records, periods: slice, starts: Floats) -> tuple[Floats, Floats]:
+        """Return each tick's P&L, and the equity after it."""
+        numbers = outcomes.view(np.float64).reshape(*outcomes.shape, len(FIELDS))
+        self._sums[periods] += np.add.reduceat(numbers, starts).sum(axis=1)
+        self._by_instrument += outcomes["pnl"].sum(axis=0)
+        taken = np.abs(outcomes["quantity"] * outcomes["price"]).sum(axis=1)
+        self._taken[periods] += np.add.reduceat(taken, starts)
+        self._fills += int(np.count_nonzero(outcomes["quantity"]))
+
         pnl = outcomes["pnl"].sum(axis=1)
         equity = self._equity + pnl.cumsum()
         peak = np.maximum(self._peak, np.maximum.accumulate(equity))
-        np.maximum.at(self._drawdown, period, peak - equity)
+        _raise_to(self._drawdown[periods], peak - equity, starts)
+        _raise_to(self._drawdown_share[periods], 1 - equity / np.maximum(peak, 1e-300), starts)
         self._equity, self._peak = float(equity[-1]), float(peak[-1])
-        self._squares += float(pnl @ pnl)
-        self._turnover += float(np.abs(outcomes["quantity"] * outcomes["price"]).sum())
-        self._fills += int(np.count_nonzero(outcomes["quantity"]))
+        self._lowest_equity = min(self._lowest_equity, float(equity.min()))
+        if self._lowest_equity > 0:
+            returns = pnl / (equity - pnl)
+            self._moments[0] += returns.sum(), returns @ returns
+        self._moments[1] += pnl.sum(), pnl @ pnl
+        return pnl, equity
 
-    def performance(self) -> Performance:
-        total = {field: float(sums.sum()) for field, sums in self._sums.items()}
-        pnl, costs = total["pnl"], total["spread"] + total["fee"] + total["impact"]
+    def _note_halt(self, code: int, moment: tuple[int, int]) -> None:
+        if self._halt_code:
+            self._halts[-1].end = moment
+        if reason := HALT_REASONS[code]:
+            self._halts.append(Halt(reason, moment))
+        self._halt_code = code
+
+    def _figures(self, total: dict[str, float]) -> dict[str, float | None]:
+        timeline, pnl = self._timeline, total["pnl"]
+        turnover = float(self._taken.sum()) + total["maker_turnover"]
+        elapsed_ns = int(timeline.times_ns[-1] - timeline.times_ns[0])
+        gained = pnl / self._capital if self._capital > 0 else None
         figures = {
             "pnl": pnl,
-            "gross_pnl": pnl + costs,
+            "return": gained,
+            "annual_return": None if gained is None else annualised(gained, elapsed_ns),
+            "gross_pnl": pnl + total["spread"] + total["fee"] + total["impact"],
             "spread": total["spread"],
             "fees": total["fee"],
             "impact": total["impact"],
+            "carry": total["carry"],
             "risk_penalty": total["penalty"],
             "exploration_spent": total["charge"],
-            "fills": self._fills,
-            "turnover": self._turnover,
+            "fills": self._fills + total["maker_fills"],
+            "maker_fills": total["maker_fills"],
+            "turnover": turnover,
+            "fee_bps": None,
+            "break_even_fee_bps": None,
             "sharpe": self._sharpe(),
             "max_drawdown": float(self._drawdown.max()),
-            "reward_per_tick": (pnl - total["penalty"]) / self._ticks / len(self._size),
+            "max_drawdown_share": float(self._drawdown_share.max()) if gained is not None else None,
+            "max_leverage": float(self._leverage.max()),
+            "reward_per_tick": (pnl - total["penalty"]) / timeline.ticks / len(self._held),
             "share_of_optimum": None,
         }
+        if total["maker_turnover"]:
+            figures["maker_share"] = total["maker_turnover"] / turnover
+            figures |= self._markouts.figures(total["maker_turnover"])
         if self._orders:
             figures |= {
                 "parent_orders": self._orders,
                 "implementation_shortfall": -pnl / self._orders,
-                "shortfall_bps": -1e4 * pnl / self._turnover if self._turnover else None,
+                "shortfall_bps": -1e4 * pnl / turnover if turnover else None,
                 "risk_an_order": total["penalty"] / self._orders,
+                "cost_an_order": (total["penalty"] - pnl) / self._orders,
             }
-        tick_numbers = np.append(np.arange(0, self._ticks, self._period), self._ticks)
-        return Performance(
-            ticks=self._ticks,
-            tick_numbers=tick_numbers,
-            times_ns=self._times_ns,
-            pnl=self._sums["pnl"],
-            gains=self._sums["pnl"] - self._objective.risk_weight * self._sums["penalty"],
-            market=self._moves @ (self._held_sum / self._ticks),
-            drawdown=self._drawdown,
-            price=self._price,
-            position=self._position / np.diff(tick_numbers),
-            foresight=self._foresight,
-            figures=figures,
-            schedule=self._schedule / self._orders if self._orders else None,
-        )
-
-    def decisions(self) -> Decisions:
-        arrays = [np.concatenate(parts) for parts in zip(*self._samples, strict=True)]
-        ticks, count = arrays[0].shape
-        rows = (array.reshape(ticks * count, *array.shape[2:]) for array in arrays)
-        return Decisions(np.tile(np.arange(count), ticks), *rows)
+        return figures
 
     def _sharpe(self) -> float | None:
-        mean, mean_square = self._equity / self._ticks, self._squares / self._ticks
+        """An account that has lost everything has no returns, so P&L stands in for them."""
+        ticks = self._timeline.ticks
+        on_equity = self._objective.name == "return" and self._lowest_equity > 0
+        mean, mean_square = self._moments[0 if on_equity else 1] / ticks
         variance = mean_square - mean * mean
         if variance <= 1e-12 * mean_square:
             return None
-        days = max(int(self._times_ns[-1] - self._times_ns[0]), 1) / DAY_NS
-        # Under a week of a real market shows no weekend, and perhaps no night.
-        whole_calendar = self._terms.synthetic or days >= 7
-        years = days / 365.25 if whole_calendar else math.ceil(days) / TRADING_DAYS
-        return mean / math.sqrt(variance) * math.sqrt(self._ticks / years)
+        return float(mean / math.sqrt(variance) * math.sqrt(ticks / self._timeline.years()))
+
+
+def _raise_to(highest: Floats, values: Floats, starts: Floats) -> None:
+    np.maximum(highest, np.maximum.reduceat(values, starts), out=highest)

@@ -5,30 +5,65 @@ from typing import Any
 
 import numpy as np
 
-from ...agents.contract import Agent, AgentError
+from ...agents.contract import AgentError
+from ...agents.runner import Runner
 from ...simulator.core.observation import fill_rows
+from ...simulator.core.portfolio import rules_at
+from ...simulator.core.tape import OPEN
 from ...simulator.core.terms import Terms
-from ...simulator.support.kernels import Floats
-from ...simulator.support.plugins import describe_failure
+from ...simulator.support.kernels import Floats, Records
 from ...simulator.support.randomness import random_stream
-from .objective import objective_of
-from .performance import Decisions
+from .timeline import Stretch, Timeline
 
 COLUMNS = 21
 POSITIONS = 5
+SAMPLED_DECISIONS = 20_000
 
 
-def map_policy(terms: Terms, seen: Decisions, agent: Agent | None = None) -> dict[str, Any] | None:
+class DecisionSample:
+    """Some of what an account saw and did, where it was free to choose."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self.terms, self._opening = timeline.terms, timeline.objective.opening_position
+        episode, count = timeline.objective.episode_ticks, len(self.terms.instruments)
+        # One more than a whole number of episodes, so that the sample meets each of their ticks.
+        self._stride = timeline.ticks * count // SAMPLED_DECISIONS // episode * episode + 1
+        self._last: tuple[Floats, Floats] = np.zeros(count), np.ones(count)
+        self._parts: list[tuple[Floats, ...]] = []
+
+    def add(self, stretch: Stretch, outcomes: Records) -> None:
+        tape, target = stretch.tape, outcomes["target"]
+        rows = np.arange(-stretch.first % self._stride, len(outcomes), self._stride)
+        held, closed = target[rows - 1], tape.quotes["closing"][rows - 1]
+        if len(rows) and not rows[0]:
+            held[0], closed[0] = self._last
+        self._last = target[-1].copy(), tape.quotes["closing"][-2].copy()
+        quotes, chosen = tape.quotes[rows], outcomes[rows]
+        held = np.where(closed, self._opening * (1 - 2 * quotes["buying"]), held)
+        free = (quotes["status"] == OPEN) & (chosen["largest"] > 0)
+        free &= (chosen["halted"] == 0) & (chosen["lapsed"] == 0)
+        seen = (quotes, tape.features[rows], held, chosen["target"])
+        self._parts.append((free.nonzero()[1], *(array[free] for array in seen)))
+
+    def arrays(self) -> list[Floats]:
+        """Return instruments, quotes, features, positions held and targets, a row a decision."""
+        return [np.concatenate(parts) for parts in zip(*self._parts, strict=True)]
+
+
+def map_policy(sample: DecisionSample, runner: Runner | None = None) -> dict[str, Any] | None:
     """An agent with `predict` is asked about every position. Others show what they did."""
-    if not terms.market_features:
+    terms = sample.terms
+    instruments, quotes, features, held, target = sample.arrays()
+    if not terms.market_features or not len(held):
         return None
-    levels = np.linspace(objective_of(terms).lowest_position, 1, POSITIONS)
-    held, target, asked = seen.held, seen.target, False
-    positions = random_stream(0, "policy map").choice(levels, len(held))
-    if agent and (answers := _ask(agent, _rows(terms, seen, positions))) is not None:
-        held, target, asked = positions, answers, True
+    levels = np.linspace(terms.lowest_target, terms.highest_target, POSITIONS)
+    positions, asked = random_stream(0, "policy map").choice(levels, len(held)), False
+    if runner:
+        answers = _ask(runner, _rows(terms, instruments, quotes, features, positions))
+        if answers is not None:
+            held, target, asked = positions, answers, True
     row = np.abs(held[:, None] - levels).argmin(axis=1)
-    grids = [_grid(values, row, target) for values in seen.features.T]
+    grids = [_grid(values, row, target) for values in features.T]
     best = max(range(len(grids)), key=lambda feature: grids[feature][0])
     _, values, means = grids[best]
     return {
@@ -40,21 +75,27 @@ def map_policy(terms: Terms, seen: Decisions, agent: Agent | None = None) -> dic
     }
 
 
-def _ask(agent: Agent, rows: Floats) -> Floats | None:
+def _ask(runner: Runner, rows: Floats) -> Floats | None:
+    def predict() -> Floats:
+        return np.broadcast_to(np.asarray(runner.agent.predict(rows), float).ravel(), len(rows))
+
     try:
-        return np.broadcast_to(np.asarray(agent.predict(rows), float).ravel(), len(rows))
-    except NotImplementedError:
-        return None
-    except Exception as error:
-        name = type(agent).__name__
-        raise AgentError(f"{name} failed to predict: {describe_failure(error)}.") from error
+        return runner.call("predict", predict)
+    except AgentError as error:
+        if isinstance(error.__cause__, NotImplementedError):
+            return None
+        raise
 
 
-def _rows(terms: Terms, seen: Decisions, held: Floats) -> Floats:
-    rules = terms.rules[seen.instrument]
+def _rows(
+    terms: Terms, instruments: Floats, quotes: Records, features: Floats, held: Floats
+) -> Floats:
+    rules = terms.rules[instruments]
+    if any(terms.reference_price):
+        each = terms.take(instruments.tolist())
+        rules = rules_at(each, quotes, each.capital)
     rows = np.empty((len(held), len(terms.features)), np.float32)
-    units = held * rules["max_position"]
-    fill_rows(rules, seen.quotes, seen.features, units, np.zeros(len(held)), rows)
+    fill_rows(rules, quotes, features, held * rules["max_position"], np.zeros(len(held)), rows)
     return rows
 
 

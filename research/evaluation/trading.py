@@ -1,51 +1,49 @@
-"""One agent with one seed: trained where it learns, then played on the folds' ticks."""
+"""Plays accounts through the folds' ticks with one seed, all on one reading of the market."""
 
-import functools
+import bisect
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from ...agents.built_in import BUILT_IN
-from ...agents.loop import play
+from ...agents.checkpoint import Span
+from ...agents.loop import play_tape
 from ...agents.registry import AgentSpec
-from ...agents.runner import Runner
-from ...simulator.core.account import Limits
 from ...simulator.core.advice import explain_refusal
-from ...simulator.core.ledger import OUTCOME
+from ...simulator.core.standing import Limits
 from ...simulator.core.tape import Tape, join
-from ...simulator.core.terms import Terms
 from ...simulator.core.venue import Venue
-from ...simulator.markets.feed import Feed, Stream
+from ...simulator.markets.feed import Feed
 from ...simulator.settings import Settings
 from ...simulator.support.errors import InputError
-from ...simulator.support.plugins import forget
 from ...simulator.support.randomness import random_stream
-from ..scoring import MARKETS, TICKS, Scorer
-from ..training import Training, train
-from .folds import FEWEST_TICKS, Folds
-from .objective import objective_of
+from .folds import Folds
+from .optimum import scorer_for
 from .performance import Performance, PerformanceMeter
+from .policies import FoldTraining, Policies
 from .policy_map import map_policy
-
-# A user's agent keeps the number of instruments that it was built for, and plays longer instead.
-OWN_SCORING_STEPS = 160_000
+from .timeline import Stretch, Timeline
 
 
 @dataclass
 class SeedResult:
-    """curve is the last fold's learning curve. by_chance is whether another seed could differ."""
+    """One account with one seed. by_chance is whether another seed could differ.
+
+    trained_on and trained_until_ns tell what it had learned before it came here. variants are its
+    figures under other assumptions about resting orders.
+    """
 
     performance: Performance
+    timeline: Timeline
     seed: int
-    learned: bool = False
     by_chance: bool = False
-    halt_reason: str | None = None
-    curve: list[tuple[int, float, float]] = field(default_factory=list)
+    trainings: list[FoldTraining] = field(default_factory=list)
+    trained_on: list[Span] = field(default_factory=list)
+    trained_until_ns: int | None = None
+    findings: dict[str, Any] | None = None
     policy: dict[str, Any] | None = None
     warnings: list[str] = field(default_factory=list)
+    variants: dict[str, dict[str, float | None]] = field(default_factory=dict)
 
 
 def seeds_of(settings: Settings) -> list[int]:
@@ -54,99 +52,99 @@ def seeds_of(settings: Settings) -> list[int]:
     return [settings.seed, *drawn[1:].tolist()]
 
 
-def trade(spec: AgentSpec, settings: Settings, folds: Folds, seed: int) -> SeedResult:
-    seeded = settings.changed({"seed": seed})
-    feed = Feed(seeded, folds.stream)
-    terms = feed.terms
-    meter = PerformanceMeter(terms, folds.ticks)
-    runner = _fresh_runner(spec, terms, seeded)
-    learns, random_state = runner.learning, str(runner.rng.bit_generator.state)
-    trainings: list[Training] = []
-    venue, fold_ends, number = None, iter(folds.bounds[1:]), folds.bounds[0]
-    fold_end = number
-    for tape in _overlapping(feed.tapes(number, folds.bounds[-1] + 1), number, folds.bounds):
-        # Agents count decisions from 0, wherever in the file the scoring starts.
-        ticks = tape.ticks(number - folds.bounds[0])
-        first = next(ticks)
-        if number == fold_end:
-            fold_end = next(fold_ends)
-            if learns:
-                runner = _fresh_runner(spec, terms, seeded) if venue else runner
-                trainings += _train(runner, None if terms.synthetic else number)
-        venue = venue or Venue(terms, Limits.of(seeded, terms, desk=False), first)
-        outcomes = np.empty((len(tape) - 1, len(terms.instruments)), OUTCOME)
-        for row, settled in enumerate(play(venue, [runner], ticks)):
-            outcomes[row] = settled[spec.name]
-        meter.add(tape, outcomes)
-        number += len(outcomes)
-    if venue is None or number < folds.bounds[-1]:
-        raise InputError(f"{terms.market} ended after {number:,} ticks. Give no more --ticks.")
-
-    account = venue.accounts[spec.name]
-    halt_reason = account.standing.halt_reason
-    if not objective_of(terms).opening_position:
-        meter.add_closing(account.close(venue.tick))
-    performance = meter.performance()
-    paid = sum(training.exploration_spent for training in trainings)
-    performance.figures["exploration_spent"] = paid + (
-        performance.figures["exploration_spent"] or 0.0
-    )
-    drew = random_state != str(runner.rng.bit_generator.state)
-    policy = map_policy(terms, meter.decisions(), runner.agent)
-    if terms.synthetic and (scorer := scorer_for(spec, settings, folds.stream)):
-        score = scorer.score(runner)
-        performance.figures["reward_per_tick"] = score.reward_per_tick
-        performance.figures["share_of_optimum"] = score.share_of_optimum
-    refused = [reason for reason in venue.refusals[spec.name] if reason != "halted"]
-    if refused and venue.refusals[spec.name].total() == folds.ticks and not halt_reason:
-        raise InputError(f"Every order of {spec.name} was {explain_refusal(refused[0])}")
-    warnings = [f"Orders were {explain_refusal(reason)}" for reason in refused]
-    last = trainings[-1] if trainings else Training()
-    return SeedResult(
-        performance=performance,
-        seed=seed,
-        learned=learns,
-        by_chance=learns or drew or terms.synthetic,
-        halt_reason=halt_reason,
-        curve=last.curve,
-        policy=policy,
-        warnings=last.warnings + warnings,
-    )
+def trade(
+    specs: Sequence[AgentSpec],
+    settings: Settings,
+    folds: Folds,
+    seed: int,
+    policies: Policies,
+    mapped: Sequence[AgentSpec] = (),
+    show: Callable[[float], None] = lambda share_done: None,
+    scored: bool = True,
+) -> dict[AgentSpec, SeedResult]:
+    """mapped are the accounts that get a map of their policy. scored adds the share of optimum."""
+    feed, bounds = Feed(settings.changed({"seed": seed}), folds.stream), folds.bounds
+    timeline = Timeline(feed.terms, folds.ticks, bounds[0])
+    limits = Limits.of(settings, feed.terms, desk=False)
+    traders = [_Trader(spec, seed, policies, timeline, limits) for spec in specs]
+    for tape in _overlapping(feed.tapes(bounds[0], bounds[-1] + 1), bounds):
+        fold = bisect.bisect(bounds, bounds[0] + timeline.done) - 1
+        timeline.fold_times_ns.setdefault(fold, int(tape.times_ns[0]))
+        stretch = timeline.add(tape)
+        for trader in traders:
+            trader.trade(stretch, fold)
+        show(timeline.done / folds.ticks)
+    if timeline.done < folds.ticks:
+        ended = bounds[0] + timeline.done
+        raise InputError(f"{feed.terms.market} ended after {ended:,} ticks. Give no more --ticks.")
+    results = {trader.spec: trader.result(trader.spec in mapped) for trader in traders}
+    for trader in traders if scored and feed.terms.synthetic else ():
+        scorer = scorer_for(trader.spec, settings, folds.stream)
+        if scorer.best is not None:
+            score, figures = scorer.score(trader.runner), results[trader.spec].performance.figures
+            figures["reward_per_tick"] = score.reward_per_tick
+            figures["share_of_optimum"] = score.share_of_optimum
+    return results
 
 
-def scorer_for(spec: AgentSpec, settings: Settings, stream: Stream) -> Scorer | None:
-    """Return a scorer where the market's optimum is known."""
-    # Only the market's own settings, so that a sweep over learners shares one solution.
-    market = settings.model_dump_json(include={"seed", "market", "costs", "risk"})
-    return _scorer(market, tuple(settings.learning.menu or ()), spec.kind in BUILT_IN, stream)
+class _Trader:
+    """An account goes on from fold to fold, while a learner is trained anew for each."""
+
+    venue: Venue
+
+    def __init__(
+        self, spec: AgentSpec, seed: int, policies: Policies, timeline: Timeline, limits: Limits
+    ) -> None:
+        self.spec, self._seed, self._policies = spec, seed, policies
+        self._timeline, self._limits = timeline, limits
+        self.runner = policies.untrained(spec, seed)
+        self._learns, self._trained_on = self.runner.learning, list(self.runner.trained_on)
+        self._random_state = str(self.runner.rng.bit_generator.state)
+        self._meter = PerformanceMeter(timeline)
+        self._trainings: dict[int, FoldTraining] = {}
+
+    def trade(self, stretch: Stretch, fold: int) -> None:
+        if not stretch.first:
+            # Agents count decisions from 0, wherever in the file the scoring starts.
+            self.venue = Venue(self._timeline.terms, self._limits, next(stretch.tape.ticks(0)))
+        if self._learns and fold not in self._trainings:
+            self.runner, self._trainings[fold] = self._policies.trained(self.spec, self._seed, fold)
+        outcomes = play_tape(self.venue, [self.runner], stretch.tape[1:])
+        self._meter.add(stretch, outcomes[self.spec.name])
+
+    def result(self, mapped: bool) -> SeedResult:
+        name, timeline, meter, runner = self.spec.name, self._timeline, self._meter, self.runner
+        account, refusals = self.venue.accounts[name], self.venue.refusals[name]
+        refused = [reason for reason in refusals if reason != "halted"]
+        if refused and refusals.total() == timeline.ticks and not account.standing.halted:
+            raise InputError(f"Every order of {name} was {explain_refusal(refused[0])}")
+        meter.end_halted(account.standing.halt_reason)
+        if not timeline.objective.opening_position:
+            meter.add_closing(account.close(self.venue.tick))
+        performance, trainings = meter.performance(), list(self._trainings.values())
+        paid = sum(training.exploration_spent for training in trainings)
+        performance.figures["exploration_spent"] = paid + account.standing.spent_in_all
+        drew = self._random_state != str(runner.rng.bit_generator.state)
+        warnings = [f"Orders were {explain_refusal(reason)}" for reason in refused]
+        # A maker's positions come from its fills, and so are no picture of its choices.
+        mapped = mapped and not performance.rested
+        return SeedResult(
+            performance,
+            timeline,
+            self._seed,
+            by_chance=self._learns or drew or timeline.terms.synthetic,
+            trainings=trainings,
+            trained_on=self._trained_on,
+            trained_until_ns=runner.trained_until_ns,
+            findings=trainings[-1].findings if trainings else runner.findings(),
+            policy=map_policy(meter.decisions, runner) if mapped else None,
+            warnings=(trainings[-1].warnings if trainings else []) + warnings,
+        )
 
 
-@functools.lru_cache(maxsize=8)
-def _scorer(market: str, menu: tuple[float, ...], any_size: bool, stream: Stream) -> Scorer | None:
-    settings = Settings.model_validate_json(market).changed({"learning.menu": menu or None})
-    count = MARKETS if any_size else len(Feed(settings).terms.instruments)
-    scorer = Scorer(settings, count, max(TICKS, OWN_SCORING_STEPS // max(count, 8)), stream)
-    return None if scorer.best is None else scorer
-
-
-def _fresh_runner(spec: AgentSpec, terms: Terms, settings: Settings) -> Runner:
-    """Load a user's file anew: its class or module could remember what an earlier seed saw."""
-    forget(spec.agent_class())
-    return Runner(spec, terms, settings)
-
-
-def _train(runner: Runner, past_ticks: int | None) -> list[Training]:
-    chosen, trainings = runner.settings.evaluation, []
-    if past_ticks is None or past_ticks >= FEWEST_TICKS:
-        span = (0, past_ticks)
-        trainings.append(train(runner, steps=chosen.steps, seconds=chosen.seconds, span=span))
-    runner.freeze()
-    return trainings
-
-
-def _overlapping(tapes: Iterator[Tape], number: int, bounds: tuple[int, ...]) -> Iterator[Tape]:
+def _overlapping(tapes: Iterator[Tape], bounds: tuple[int, ...]) -> Iterator[Tape]:
     """Cut tapes at the bounds too, and begin each with the tick on which the one before ended."""
-    last: list[Tape] = []
+    last, number = [], bounds[0]
     for tape in tapes:
         tape = join([*last, tape])
         end = len(tape) - 1

@@ -1,5 +1,5 @@
 """One self-contained page of findings."""
 
-from .page import findings_section, table, write_page, write_report
+from .page import check_page, findings_section, table, write_page, write_report
 
-__all__ = ["findings_section", "table", "write_page", "write_report"]
+__all__ = ["check_page", "findings_section", "table", "write_page", "write_report"]

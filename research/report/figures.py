@@ -1,4 +1,4 @@
-"""The report's charts, as the dictionaries that plotly.js draws."""
+"""The charts that set accounts side by side, as the dictionaries that plotly.js draws."""
 
 import itertools
 from collections.abc import Iterator, Mapping
@@ -6,54 +6,52 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+import numpy as np
+
+from ...simulator.display import COST_COLOURS, colour
+
 Trace = dict[str, Any]
 
-AGENT_COLOURS = ("#2563eb", "#e8590c", "#0d9488", "#9333ea", "#db2777", "#a16207", "#4d7c0f")
 BASELINE_LINES = (
     ("#94a3b8", "solid"),
     ("#334155", "solid"),
     ("#64748b", "dash"),
     ("#64748b", "dot"),
     ("#a8a29e", "dashdot"),
+    ("#0f172a", "longdash"),
+    ("#a8a29e", "dot"),
+    ("#334155", "dashdot"),
+    ("#94a3b8", "longdash"),
 )
 OPTIMAL_LINE = {"color": "#ca8a04", "dash": "dash", "width": 1.4}
-COST_COLOURS = {"spread": "#f59e0b", "fees": "#ef4444", "impact": "#7c3aed"}
-SHORT_TO_LONG = [[0, "#c2410c"], [0.5, "#f1f5f9"], [1, "#1d4ed8"]]
+HALT_COLOUR = "#b91c1c"
 # A baseline that strays this many times further than any agent would flatten their lines.
 DWARFING = 4
+MOST_LABELLED_FOLDS = 8
 
 
 @dataclass(frozen=True)
 class Figure:
-    """title and caption are plain text. Text in traces and layout must be escaped."""
+    """title and caption are plain text. Text in traces and layout must be escaped.
+
+    over_time says that the x axis counts ticks, which the page labels with their times.
+    """
 
     title: str
     caption: str
     traces: list[Trace]
     layout: dict[str, Any]
     wide: bool = False
+    over_time: bool = False
+    height: int = 270
 
 
-def figures(findings: Mapping[str, Any]) -> Iterator[Figure]:
-    charts = _Charts(findings)
-    yield charts.equity()
-    yield charts.schedule() if charts.liquidating else charts.drawdown()
-    yield charts.costs()
-    for name, agent in findings["agents"].items():
-        policy = agent["charts"]["policy"]
-        if not charts.liquidating:
-            yield charts.positions(name, wide=not policy)
-        if policy:
-            yield _policy(name, policy, wide=charts.liquidating)
-    if any(agent["charts"]["learning"] for agent in findings["agents"].values()):
-        yield charts.learning()
-
-
-class _Charts:
+class Charts:
     def __init__(self, findings: Mapping[str, Any]) -> None:
-        self.shared, self.agents = findings["charts"], findings["agents"]
-        self.liquidating = all(agent["charts"]["schedule"] for agent in self.agents.values())
-        self.colours = dict(zip(self.agents, itertools.cycle(AGENT_COLOURS)))
+        self.findings, self.agents = findings, findings["agents"]
+        self.ticks = findings["charts"]["tick_numbers"]
+        self.in_returns = findings["objective"] == "return"
+        self.colours = {name: colour(number) for number, name in enumerate(self.agents)}
         self.accounts = [
             (name, agent, {"color": self.colours[name], "width": 2.2})
             for name, agent in self.agents.items()
@@ -61,38 +59,50 @@ class _Charts:
         reach = max(map(_reach, self.agents.values()))
         reach = reach or _reach(findings["baselines"].get("buy-and-hold"))
         self.hidden = set()
-        for (name, baseline), (colour, dash) in zip(
+        for (name, baseline), (shade, dash) in zip(
             findings["baselines"].items(), itertools.cycle(BASELINE_LINES)
         ):
-            line = {"color": colour, "dash": dash, "width": 1.3}
+            line = {"color": shade, "dash": dash, "width": 1.3}
             self.accounts.append((name, baseline, OPTIMAL_LINE if name == "optimal" else line))
             if name not in ("buy-and-hold", "optimal") and _reach(baseline) > DWARFING * reach > 0:
                 self.hidden.add(name)
-        # Ticks are evenly spaced, so that nights and weekends take no room.
-        self.x = self.shared["tick_numbers"]
-        self.x_axis: dict[str, Any] = {"title": {"text": "tick"}}
-        self.when = [f"tick {number:,}" for number in self.x]
-        if not findings["synthetic"]:
-            self._label_by_time()
 
-    def _label_by_time(self) -> None:
-        times = self.shared["times"]
-        self.when = [time[:19].replace("T", " ") for time in times]
-        places = [(len(times) - 1) * step // 10 for step in (1, 3, 5, 7, 9)]
-        days = [times[place][:10] for place in places]
-        part = {1: slice(11, 19), len(days): slice(0, 10)}.get(len(set(days)), slice(5, 16))
-        self.x_axis = {
-            "tickvals": [self.x[place] for place in places],
-            "ticktext": [self.when[place][part] for place in places],
-            "title": {"text": "UTC"},
-        }
+    def overview(self) -> Iterator[Figure]:
+        yield self.equity()
+        scheduled = any(account["charts"]["schedule"] for _, account, _ in self.accounts)
+        yield self.schedule() if scheduled else self.drawdown()
+        yield self.costs()
+        if self.in_returns:
+            yield self.exposure(
+                "leverage", "Leverage", "Gross exposure over equity, at its highest."
+            )
+            yield self.exposure("net_exposure", "Net exposure", "Longs less shorts, over equity.")
+        if any(agent["charts"]["learning"] for agent in self.agents.values()):
+            yield self.learning()
 
-    def _series(self, name: str, values: list[float], line: Trace) -> Trace:
+    def over_time(
+        self, title: str, caption: str, traces: list[Trace], layout: Trace, **shape: Any
+    ) -> Figure:
+        """Shade every other fold, and name each."""
+        folds = [fold for fold in self.findings.get("fold_spans", ()) if fold["trained_on"]]
+        shapes = [
+            {"type": "rect", "x0": fold["first_tick"], "x1": fold["last_tick"], "layer": "below"}
+            | {"yref": "paper", "y0": 0, "y1": 1, "line": {"width": 0}}
+            | {"fillcolor": "#0f172a0a" if number % 2 == 0 else "#0f172a00"}
+            | {"label": _fold_label(number, len(folds))}
+            for number, fold in enumerate(folds, 1)
+        ]
+        unit = "tick" if self.findings["synthetic"] else "UTC" * (" UTC" in self.findings["span"])
+        axis = {"title": {"text": unit}, "range": [self.ticks[0], self.ticks[-1]]}
+        layout = layout | {"xaxis": axis, "shapes": shapes}
+        return Figure(title, caption, traces, layout, over_time=True, **shape)
+
+    def series(self, name: str, values: list[float], line: Trace, style: str = ",.6~r") -> Trace:
         return {
-            "x": self.x[-len(values) :],
+            "x": self.ticks[-len(values) :],
             "y": values,
-            "text": self.when[-len(values) :],
-            "hovertemplate": "%{text}<br>%{y:,.6~r}",
+            "meta": "over time",
+            "hovertemplate": f"%{{text}}<br>%{{y:{style}}}",
             "name": escape(name),
             "legendgroup": name,
             "mode": "lines",
@@ -104,36 +114,73 @@ class _Charts:
         traces = []
         for name, account, line in self.accounts:
             equity = account["charts"]["equity"]
-            if name in self.agents:
-                traces += _band(name, self.x, equity, line["color"])
-            traces.append(self._series(name, equity["mean"], line))
-        caption = "P&L after all costs" + (" and the risk penalty." if self.liquidating else ".")
+            if name in self.agents and len(account["seeds"]) > 1:
+                traces += _band(name, self.ticks, equity, line["color"])
+            traces.append(self.series(name, equity["mean"], line))
+        halted = [(name, account) for name, account, _ in self.accounts if account["halts"]]
+        traces += [self._halt_marks(name, account) for name, account in halted]
+        liquidating = self.findings["objective"] == "liquidation"
+        caption = "P&L after all costs" + (" and the risk penalty." if liquidating else ".")
         if any(len(agent["seeds"]) > 1 for agent in self.agents.values()):
             caption += " A band spans the worst and the best seed."
+        if halted:
+            caption += " A cross marks a halt, and a ring its lifting."
         if self.hidden:
             caption += " Baselines far off this scale are greyed in the legend: click to show."
-        return Figure("Equity", caption, traces, {"xaxis": self.x_axis}, wide=True)
+        return self.over_time("Equity", caption, traces, {}, wide=True, height=360)
 
-    def drawdown(self) -> Figure:
-        traces = [
-            self._series(name, [-fall for fall in one["charts"]["drawdown"]], line | {"width": 1.3})
+    def _halt_marks(self, name: str, account: Mapping[str, Any]) -> Trace:
+        marks = [
+            (halt["tick"], "x", f"halted at {halt['when']}: {halt['cause']}")
+            for halt in account["halts"]
+        ]
+        marks += [
+            (halt["lifted_tick"], "circle-open", f"resumed at {halt['lifted']}")
+            for halt in account["halts"]
+            if halt["lifted"]
+        ]
+        equity = account["charts"]["equity"]["mean"]
+        return {
+            "x": [tick for tick, _, _ in marks],
+            "y": [float(np.interp(tick, self.ticks, equity)) for tick, _, _ in marks],
+            "hovertext": [escape(text) for _, _, text in marks],
+            "hoverinfo": "text+name",
+            "name": escape(name),
+            "meta": "halts",
+            "legendgroup": name,
+            "showlegend": False,
+            "visible": "legendonly" if name in self.hidden else True,
+            "mode": "markers",
+            "marker": {"symbol": [mark[1] for mark in marks], "size": 11, "color": HALT_COLOUR},
+        }
+
+    def _thin_lines(self, key: str, sign: float, style: str) -> list[Trace]:
+        return [
+            self.series(name, [sign * y for y in one["charts"][key]], line | {"width": 1.3}, style)
             for name, one, line in self.accounts
             if name in self.agents or name == "buy-and-hold"
         ]
-        return Figure(
-            "Drawdown", "Below the highest equity so far.", traces, {"xaxis": self.x_axis}
-        )
+
+    def drawdown(self) -> Figure:
+        traces = self._thin_lines("drawdown", -1, ".2%" if self.in_returns else ",.6~r")
+        layout = {"yaxis": {"tickformat": ".3~%"}} if self.in_returns else {}
+        return self.over_time("Drawdown", "Below the highest equity so far.", traces, layout)
+
+    def exposure(self, key: str, title: str, caption: str) -> Figure:
+        layout = {"yaxis": {"tickformat": ".3~%", "rangemode": "tozero"}}
+        return self.over_time(title, caption, self._thin_lines(key, 1, ".1%"), layout)
 
     def schedule(self) -> Figure:
         traces = [
             {"y": account["charts"]["schedule"], "name": escape(name), "line": line}
             for name, account, line in self.accounts
+            if account["charts"]["schedule"]
         ]
         layout = {"xaxis": {"title": {"text": "trade"}}, "yaxis": {"tickformat": ".0%"}}
-        return Figure("Schedule", "Mean share of the block that is still held.", traces, layout)
+        return Figure("Schedule", "Mean share of the block that is left.", traces, layout)
 
     def costs(self) -> Figure:
-        parts = {"gross_pnl": "#64748b", **COST_COLOURS, "pnl": "#0f172a"}
+        parts = {"gross_pnl": "#94a3b8", **COST_COLOURS, "pnl": "#0f172a"}
         labels = {"gross_pnl": "gross P&L", "pnl": "net P&L"}
         traces = [
             {
@@ -144,75 +191,54 @@ class _Charts:
                     -one[part] if part in COST_COLOURS else one[part]
                     for one in self.agents.values()
                 ],
-                "marker": {"color": colour},
+                "marker": {"color": shade},
             }
-            for part, colour in parts.items()
+            for part, shade in parts.items()
         ]
-        layout = {"xaxis": {"type": "category"}, "bargap": 0.3}
+        layout = {"xaxis": {"type": "category", "dtick": 1}, "bargap": 0.3}
         return Figure("Costs", "Gross P&L, less each cost, is net P&L.", traces, layout)
 
-    def positions(self, name: str, wide: bool) -> Figure:
-        colour, agent = self.colours[name], self.agents[name]
-        line = {"color": colour, "width": 0, "shape": "vh"}
-        position = self._series("position", agent["charts"]["position"], line)
-        position |= {"fill": "tozeroy", "fillcolor": colour + "55"}
-        price = self._series("price", self.shared["price"], {"color": "#0f172a", "width": 1.2})
-        layout = {
-            "xaxis": self.x_axis,
-            "yaxis": {"range": [-1.05, 1.05], "tickformat": ".0%"},
-            "yaxis2": {"overlaying": "y", "side": "right", "tickmode": "auto", "showgrid": False},
-        }
-        caption = f"In {self.shared['instrument']}, as a share of the largest position"
-        caption += ", for the first seed." if len(agent["seeds"]) > 1 else "."
-        traces = [position, price | {"yaxis": "y2"}]
-        return Figure(f"Position over price: {name}", caption, traces, layout, wide)
-
     def learning(self) -> Figure:
+        curves = {
+            n: curve for n, one in self.agents.items() if (curve := one["charts"]["learning"])
+        }
         traces = []
-        for name, agent in self.agents.items():
-            if curve := agent["charts"]["learning"]:
-                colour = self.colours[name]
-                line = {"x": curve["steps"], "y": curve["mean"], "line": {"color": colour}}
-                traces += _band(name, curve["steps"], curve, colour)
-                traces.append(line | {"name": escape(name), "legendgroup": name, "mode": "lines"})
-        caption = (
-            "Reward a tick in the last training, exploration included, with its range over seeds. "
-            "This is in sample, and no evidence of an edge."
-        )
+        for name, curve in curves.items():
+            line = {"x": curve["steps"], "y": curve["mean"], "line": {"color": self.colours[name]}}
+            mode = "lines+markers" if curve["greedy"] else "lines"
+            traces += _band(name, curve["steps"], curve, self.colours[name])
+            traces.append(line | {"name": escape(name), "legendgroup": name, "mode": mode})
+        caption = "What the greedy policy earns a tick as it trains, with its range over seeds"
+        if self.findings["synthetic"]:
+            caption += ", on a small set of fresh paths."
+        else:
+            caption += ", on ticks that the last fold trained on. That is no evidence of an edge."
+        if exploring := [name for name, curve in curves.items() if not curve["greedy"]]:
+            caption += f" Without save_state, {', '.join(exploring)} can show only the reward of "
+            caption += "training itself, exploration included."
+        if best := [curve["optimum"] for curve in curves.values() if curve["optimum"] is not None]:
+            ends = [0, max(curve["steps"][-1] for curve in curves.values())]
+            traces.append(
+                {
+                    "x": ends,
+                    "y": best[:1] * 2,
+                    "name": "optimal",
+                    "mode": "lines",
+                    "line": OPTIMAL_LINE,
+                }
+            )
         return Figure("Learning", caption, traces, {"xaxis": {"title": {"text": "steps"}}}, True)
 
 
-def _policy(name: str, policy: Mapping[str, Any], wide: bool) -> Figure:
-    heatmap = {
-        "type": "heatmap",
-        "x": policy["values"],
-        "y": policy["held"],
-        "z": policy["target"],
-        "zmin": -1,
-        "zmax": 1,
-        "colorscale": SHORT_TO_LONG,
-        "colorbar": {"thickness": 10, "tickformat": ".0%", "outlinewidth": 0},
-        "hoverongaps": False,
-        "hovertemplate": "at %{x:.3g}, holding %{y:.0%}: target %{z:.0%}<extra></extra>",
-        "xgap": 1,
-        "ygap": 1,
-    }
-    plain = {"showgrid": False, "zeroline": False}
-    held = {"title": {"text": "position held"}, "tickformat": ".0%", "tickvals": policy["held"]}
-    layout = {
-        "xaxis": plain | {"title": {"text": escape(policy["feature"], quote=False)}},
-        "yaxis": plain | held,
-        "showlegend": False,
-    }
-    caption = "Its mean target" if policy["asked"] else "The mean position that it took"
-    caption += ", by the feature that explains most of it."
-    return Figure(f"Policy: {name}", caption, [heatmap], layout, wide)
+def _fold_label(number: int, folds: int) -> Trace:
+    text = f"fold {number}" if folds <= MOST_LABELLED_FOLDS else ""
+    return {"text": text, "textposition": "top left", "font": {"size": 11, "color": "#64748b"}}
 
 
-def _band(name: str, x: list[float], spread: Mapping[str, list[float]], colour: str) -> list[Trace]:
+def _band(name: str, x: list[float], spread: Mapping[str, list[float]], shade: str) -> list[Trace]:
     edge = {"x": x, "mode": "lines", "line": {"width": 0}, "hoverinfo": "skip"}
     edge |= {"legendgroup": name, "showlegend": False}
-    fill = {"fill": "tonexty", "fillcolor": colour + "22"}
+    fill = {"fill": "tonexty", "fillcolor": shade + "22"}
     return [edge | {"y": spread["low"]}, edge | {"y": spread["high"]} | fill]
 
 

@@ -2,79 +2,109 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from html import escape
 from importlib.resources import files
 from pathlib import Path
 from string import Template
 from typing import Any
 
-from ...simulator.support.durable import replace_file
-from ..evaluation.tables import COSTS, RESULTS, TextTable, account_table, scope
-from .figures import Figure, figures
+from ...simulator.display import shared_text
+from ...simulator.support.durable import check_writable, replace_file
+from ...simulator.support.errors import InputError
+from ..evaluation import tables
+from ..evaluation.tables import TextTable
+from .agent_figures import agent_figures, monthly_returns
+from .figures import Charts, Figure
 
+FOLDER = Path(__file__).parent
+MOST_NAMED = 4
 METHOD = (
-    "An agent has an edge when its gain after all costs (in a liquidation: over twap, risk "
-    "included) is more than luck explains, and more than holding its own average position would "
-    "have made. The chance of luck is multiplied by the number compared. "
-    "Open positions are closed at the end, at the usual costs. Sharpe ratios are yearly."
+    "An agent has an edge when its gain after all costs is more than luck explains, is more than "
+    "holding its own average position would have made, and holds up in the last quarter of the "
+    "ticks. In a liquidation the gain is that over the best benchmark, risk included. The chance "
+    "of luck is multiplied by the number compared."
 )
 NO_VERDICT = (
     "This is the record of one run, in which agents may have been learning, so it gives no "
-    "verdict: tickdesk evaluate does. Open positions are marked, not closed. "
-    "Sharpe ratios are yearly."
+    "verdict: tickdesk evaluate does."
 )
+OPEN_POSITIONS = {
+    "evaluation": "Open positions are closed at the end, at the usual costs.",
+    "run": "Open positions are marked, not closed.",
+}
 
 
-def write_report(path: Path, kind: str, findings: Mapping[str, Any]) -> None:
-    names, market = ", ".join(findings["agents"]), Path(findings["market"]).name
-    write_page(path, kind, f"{names} on {market}", findings_section(findings))
+def check_page(path: Path) -> None:
+    """Refuse a place that cannot take a report, or that holds something else."""
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"A report is a web page, so {path} must end in .html.")
+    check_writable(path, _is_report)
+
+
+def write_report(path: Path, findings: Mapping[str, Any]) -> None:
+    check_page(path)
+    agents, market = findings["agents"], Path(findings["market"]).name
+    names = ", ".join(agents) if len(agents) <= MOST_NAMED else f"{len(agents)} agents"
+    write_page(path, findings["kind"], f"{names} on {market}", findings_section(findings))
 
 
 def write_page(path: Path, kind: str, title: str, body: str) -> None:
-    template = Template(Path(__file__).with_suffix(".html").read_text("utf-8"))
-    script = files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8")
-    page = template.substitute(kind=escape(kind), title=escape(title), body=body, plotly=script)
+    page = Template((FOLDER / "page.html").read_text("utf-8")).substitute(
+        kind=escape(kind),
+        title=escape(title),
+        body=body,
+        table_style=shared_text("tables.css"),
+        plotly=files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8"),
+        script=shared_text("charts.js") + (FOLDER / "report.js").read_text("utf-8"),
+    )
     with replace_file(path) as file:
         file.write(page.encode(errors="replace"))
 
 
-def is_report(path: Path) -> bool:
-    with path.open("rb") as file:
-        return b'<meta name="generator" content="tickdesk">' in file.read(1_000)
-
-
 def findings_section(findings: Mapping[str, Any]) -> str:
-    agents = findings["agents"]
+    agents, charts = findings["agents"], Charts(findings)
     cards = [_card(name, agent) for name, agent in agents.items() if "verdict" in agent]
     notes = [
         *(f"{name}: {text}" for name, agent in agents.items() for text in agent["warnings"]),
         *findings["notices"],
         METHOD if cards else NO_VERDICT,
-        f"Intervals are at {(1 - findings['level']) * 100:g}%, from a block bootstrap.",
+        f"{OPEN_POSITIONS[findings['kind']]} Sharpe ratios are yearly. Intervals are at "
+        f"{(1 - findings['level']) * 100:g}%, from a block bootstrap.",
     ]
-    return "\n".join(
-        [
-            f'<p class="scope">{escape(scope(findings))}</p>',
-            f'<div class="cards">{"".join(cards)}</div>',
-            table(
-                "Results",
-                account_table(findings, RESULTS),
-                len(agents),
-            ),
-            f'<div class="charts">{"".join(map(_figure, figures(findings)))}</div>',
-            table("Costs and activity", account_table(findings, COSTS), len(agents)),
-            f'<section class="notes"><h2>Notes</h2><ul>{_tags("li", notes)}</ul></section>',
-        ]
-    )
+    dated = not findings["synthetic"]
+    labels = findings["charts"]["labels"] if dated else [f"tick {n:,}" for n in charts.ticks]
+    parts = [
+        _data({"ticks": charts.ticks, "labels": labels, "dated": dated}),
+        f'<p class="scope">{escape(tables.scope(findings))}</p>',
+        f'<div class="cards">{"".join(cards)}</div>',
+        table("Results", tables.results_table(findings), agents),
+        _list("Halts", list(tables.halt_lines(findings))),
+        _figures(charts.overview()),
+        table("Trained and scored", tables.spans_table(findings)),
+        table("Costs and activity", tables.costs_table(findings), agents),
+        table("Resting orders", tables.makers_table(findings), agents),
+        table("If resting orders fill otherwise", tables.variants_table(findings)),
+    ]
+    for name, agent in agents.items():
+        months = monthly_returns(agent) if charts.in_returns else None
+        parts.append(f'<h2 class="part">{escape(name)}</h2>')
+        parts += [_figures(agent_figures(charts, name)), table(f"Returns by month: {name}", months)]
+    return f'<div class="findings">{"".join(parts)}{_list("Notes", notes)}</div>'
 
 
-def table(title: str, content: TextTable, leading: int) -> str:
-    """The first rows lead; the others are there for comparison."""
+def table(title: str, content: TextTable | None, leading: Iterable[str] | None = None) -> str:
+    """Rows that begin with one of the leading names stand out, and the others recede."""
+    if not content:
+        return ""
     headings, rows = content
-    lines = [
-        f'<tr class="{"leading" if number < leading else "other"}">{_tags("td", row)}</tr>'
-        for number, row in enumerate(rows)
-    ]
+
+    def kind(row: list[str]) -> str:
+        return (
+            "plain" if leading is None else "leading" if row[0].split()[0] in leading else "other"
+        )
+
+    lines = [f'<tr class="{kind(row)}">{_tags("td", row)}</tr>' for row in rows]
     return (
         f"<section><h2>{escape(title)}</h2><div class='scroll'><table>"
         f"<thead><tr>{_tags('th', headings)}</tr></thead><tbody>{''.join(lines)}</tbody>"
@@ -82,23 +112,46 @@ def table(title: str, content: TextTable, leading: int) -> str:
     )
 
 
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b'<meta name="generator" content="tickdesk">' in file.read(1_000)
+
+
 def _card(name: str, agent: Mapping[str, Any]) -> str:
-    verdict = escape(agent["verdict"])
+    verdict, texts = escape(agent["verdict"]), [agent["reason"], tables.forecast_line(agent)]
     return (
         f'<section class="card {verdict.replace(" ", "-")}"><h2>{escape(name)}'
-        f'<span class="verdict">{verdict}</span></h2><p>{escape(agent["reason"])}</p></section>'
+        f'<span class="verdict">{verdict}</span></h2>{_tags("p", filter(None, texts))}</section>'
     )
+
+
+def _list(title: str, lines: list[str]) -> str:
+    items = f"<h2>{title}</h2><ul>{_tags('li', lines)}</ul>"
+    return f'<section class="{title.lower()}">{items}</section>' if lines else ""
+
+
+def _figures(figures: Iterable[Figure]) -> str:
+    shown = list(figures)
+    halves = [place for place, figure in enumerate(shown) if not figure.wide]
+    # The odd one out is the first, so that a policy stays beside the optimum.
+    if len(halves) % 2:
+        shown[halves[0]] = replace(shown[halves[0]], wide=True)
+    return f'<div class="charts">{"".join(map(_figure, shown))}</div>'
 
 
 def _figure(figure: Figure) -> str:
-    chart = json.dumps(_rounded({"data": figure.traces, "layout": figure.layout}))
-    # In a script element only "<" can end the data early.
-    chart = chart.replace("<", "\\u003c")
+    chart = _data({"data": figure.traces, "layout": figure.layout, "overTime": figure.over_time})
+    size = f'data-height="{figure.height}" style="--height: {figure.height}px"'
     return (
         f'<section class="{"wide" if figure.wide else "half"}"><h2>{escape(figure.title)}</h2>'
-        f'<p>{escape(figure.caption)}</p><div class="chart"></div>'
-        f'<script type="application/json">{chart}</script></section>'
+        f'<p>{escape(figure.caption)}</p><div class="chart" {size}></div>{chart}</section>'
     )
+
+
+def _data(content: Any) -> str:
+    # In a script element only "<" can end the data early.
+    text = json.dumps(_rounded(content), separators=(",", ":")).replace("<", "\\u003c")
+    return f'<script type="application/json">{text}</script>'
 
 
 def _tags(tag: str, texts: Iterable[str]) -> str:

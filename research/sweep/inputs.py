@@ -3,11 +3,12 @@
 import hashlib
 import os
 import shutil
-import sys
 from dataclasses import replace
 from pathlib import Path
 
-from ...agents.registry import AgentSpec
+from ...agents.code import files_of
+from ...agents.inheritance import code_settings
+from ...agents.registry import AgentSpec, parse_agents
 from ...simulator.journal.folder import JOURNAL_FILE, has_journal
 from ...simulator.markets.paths import absolute, with_paths
 from ...simulator.settings import Settings
@@ -28,7 +29,15 @@ class InputFiles:
         return replace(spec, kind=kind, checkpoint=checkpoint)
 
     def settings(self, settings: Settings) -> Settings:
-        return with_paths(settings, self._place)
+        baselines = settings.evaluation.baselines
+        if baselines:
+            specs = map(self.agent, parse_agents(baselines))
+            texts = [
+                f"{s.name}={s.kind}" + (f"@{s.checkpoint}" if s.checkpoint else "") for s in specs
+            ]
+            settings = settings.changed({"evaluation.baselines": texts})
+        named = {key: self._place(code) for key, code in code_settings(settings).items()}
+        return with_paths(settings.changed(named), self._place)
 
     def size(self) -> int:
         return sum(file.stat().st_size for file in self.files)
@@ -63,20 +72,9 @@ def _files_behind(name: str) -> list[Path]:
     from ...simulator.files.sources import find_sources
 
     if is_class_reference(name):
-        return _code_files(split_reference(name)[0])
+        return [split_reference(name)[0], *files_of(name)]
     if os.path.isfile(name):
         return [Path(name)]
     if has_journal(Path(name)):
         return [one for one in Path(name).glob(f"{JOURNAL_FILE}*") if not one.match("*-shm")]
     return [source.path for source in find_sources(name)]
-
-
-def _code_files(file: Path) -> list[Path]:
-    """Return a loaded file, and the modules that it has imported from its own folder."""
-    folder, files = file.resolve().parent, [file]
-    for name, module in list(sys.modules.items()):
-        source = Path(getattr(module, "__dict__", {}).get("__file__") or "")
-        top = name.partition(".")[0]
-        if source == folder / f"{top}.py" or source.is_relative_to(folder / top):
-            files.append(file.parent / source.relative_to(folder))
-    return files

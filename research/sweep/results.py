@@ -18,7 +18,7 @@ REPORTED_ROWS = 100
 
 
 def trial_table(rows: Rows) -> TextTable:
-    headings, figures = figure_table(list(rows), RESULTS)
+    headings, figures = figure_table(rows, RESULTS[rows[0].get("objective", "profit")])
     cells = [
         [
             str(row["trial"]),
@@ -70,7 +70,7 @@ def write_sweep_report(path: Path, result: Mapping[str, Any]) -> None:
     for market, rows, winner in by_market(result):
         shown = rows[:REPORTED_ROWS]
         title = f"Search on {market}: {describe_rows(len(shown), len(rows))}"
-        parts.append(table(title, trial_table(shown), 1))
+        parts.append(table(title, trial_table(shown), [str(shown[0]["trial"])]))
         if winner:
             heading = f"The winner is {describe_winner(winner)}. On data that the search never saw:"
             parts.append(f'<h2 class="part">{escape(heading)}</h2>')

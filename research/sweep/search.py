@@ -13,10 +13,13 @@ from ...agents.registry import AgentSpec, parse_agents
 from ...simulator.markets.feed import Stream
 from ...simulator.settings import Settings
 from ...simulator.support.errors import InputError
+from ...simulator.support.isolation import taking_turns
 from ...simulator.support.text import counted
-from ..evaluation.findings import Findings, baselines_for, conclude, without_charts
+from ..evaluation.evaluator import CAUTIOUS, score_seed
+from ..evaluation.findings import Findings, conclude, without_charts
 from ..evaluation.folds import Folds, choose_folds, holdout_time
-from ..evaluation.trading import SeedResult, seeds_of, trade
+from ..evaluation.policies import policies_for
+from ..evaluation.trading import SeedResult, seeds_of
 from .cluster import cluster_workers
 from .folder import SweepFolder
 from .inputs import InputFiles
@@ -38,7 +41,7 @@ class Sweep:
         described = []
         for trial in trials:
             for spec in [trial.spec, *parse_agents(trial.settings.evaluation.baselines or ())]:
-                spec.agent_class()
+                spec.preload()
                 self.inputs.agent(spec)
             self.inputs.settings(trial.settings)
             described.append([trial.spec.name, trial.spec.kind, trial.settings.model_dump_json()])
@@ -83,6 +86,7 @@ class Sweep:
             else:
                 figures = without_charts(result["agents"][trial.spec.name])
                 # A total, so that trials that decide at different intervals compare fairly.
+                row["objective"] = result["objective"]
                 row |= figures | {"reward": figures["reward_per_tick"] * result["ticks"]}
                 self.folder.write(f"trials/{trial.number}", row)
             self.rows[trial.number] = row
@@ -115,21 +119,16 @@ class Sweep:
         self, workers: Workers, trials: list[Trial], stream: Stream
     ) -> Iterator[tuple[Trial, Findings | str]]:
         """Each seed of a trial is a job. Yield a trial once all of its jobs are in."""
-        baselines: dict[int, list[AgentSpec]] = {}
         finished: dict[int, dict[int, Any]] = defaultdict(dict)
+        # The search needs no baselines but those that a verdict rests on.
+        choices = CAUTIOUS | ({"evaluation.baselines": []} if stream == "evaluation" else {})
 
         def jobs() -> Iterator[Job]:
-            # The search needs no baselines but those that a verdict rests on.
-            fewer = {"evaluation.baselines": []} if stream == "evaluation" else {}
             for trial in trials:
-                baselines[trial.number] = baselines_for([trial.spec], trial.settings.changed(fewer))
-                specs = list(map(self.inputs.agent, [trial.spec, *baselines[trial.number]]))
-                settings, folds = (
-                    self.inputs.settings(trial.settings),
-                    self._folds[trial.number, stream],
-                )
+                spec, folds = self.inputs.agent(trial.spec), self._folds[trial.number, stream]
+                settings = self.inputs.settings(trial.settings.changed(choices))
                 for place, seed in enumerate(seeds_of(settings)):
-                    yield (trial, place), partial(_trade_or_explain, specs, settings, folds, seed)
+                    yield (trial, place), partial(_score_or_explain, spec, settings, folds, seed)
 
         for (trial, place), result in workers(jobs()):
             finished[trial.number][place] = result
@@ -137,20 +136,22 @@ class Sweep:
                 continue
             by_seed = [result for _, result in sorted(finished.pop(trial.number).items())]
             failure = next((result for result in by_seed if isinstance(result, str)), None)
-            folds, others = self._folds[trial.number, stream], baselines.pop(trial.number)
-            if failure:
-                yield trial, failure
-                continue
-            specs = [trial.spec, *others]
-            results = dict(zip(specs, zip(*by_seed, strict=True), strict=True))
-            yield trial, conclude(trial.settings, folds, [trial.spec], results, len(self.trials))
+            spec, folds = self.inputs.agent(trial.spec), self._folds[trial.number, stream]
+            yield (
+                trial,
+                failure or conclude(trial.settings, folds, [spec], by_seed, len(self.trials)),
+            )
 
 
-def _trade_or_explain(
-    specs: list[AgentSpec], settings: Settings, folds: Folds, seed: int
-) -> list[SeedResult] | str:
+def _score_or_explain(
+    spec: AgentSpec, settings: Settings, folds: Folds, seed: int
+) -> dict[AgentSpec, SeedResult] | str:
     try:
-        return [trade(spec, settings, folds, seed) for spec in specs]
+        with (
+            policies_for(settings, folds, folds.stream == "confirmation") as policies,
+            taking_turns(),
+        ):
+            return score_seed([spec], settings, folds, seed, policies)
     except InputError as error:
         return str(error)
 

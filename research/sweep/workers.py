@@ -12,6 +12,8 @@ Job = tuple[Any, Callable[[], Any]]
 # Takes jobs, each a key and a call. Yields each key with its result, or with why there is none.
 Workers = Callable[[Iterable[Job]], Iterator[tuple[Any, Any]]]
 
+# Ctrl-C may reach another thread, and is then handled only when this one wakes.
+WAKE_SECONDS = 0.5
 RETRIES = 4
 DIED = f"Its worker died {RETRIES + 1} times."
 
@@ -32,7 +34,7 @@ def local_workers(count: int | None) -> Iterator[Workers]:
                     running[pool.submit(call)] = key, call, pool, 0
                 if not running:
                     return
-                for done in wait(running, return_when=FIRST_COMPLETED).done:
+                for done in wait(running, WAKE_SECONDS, FIRST_COMPLETED).done:
                     key, call, pool, deaths = running.pop(done)
                     if died := isinstance(done.exception(), BrokenExecutor):
                         pool = stack.enter_context(process_pool(1, "spawn"))

@@ -15,6 +15,9 @@ class EvaluationSettings(Section):
     folds: int = Field(3, ge=1, le=100, description="Walk-forward retrainings on a file")
     steps: int | None = Field(None, ge=1, description="Of each training; else the learner's own")
     seconds: float | None = Field(None, gt=0, description="Longest time of each training")
+    workers: int | None = Field(
+        None, ge=1, le=1_024, description="Trainings at once; else a core each"
+    )
     level: float = Field(0.05, gt=0, le=0.2, description="Highest chance of a false `edge`")
     baselines: list[str] | None = Field(
         None, description="Run beside the agents; else those that suit the market"
