@@ -15,6 +15,7 @@ from .core.ledger import OUTCOME
 from .core.observation import fill_rows
 from .core.risk import FAULTS, fault
 from .markets.episodes import Episodes
+from .markets.naming import market_name
 from .settings import Settings, load_settings
 from .support.errors import InputError
 from .support.kernels import Floats, Records, direct, kernel
@@ -43,7 +44,7 @@ def make_env(
     orders is `taking`, `resting` or `both`.
     """
     choices = {f"market.{key}": value for key, value in parameters.items()} | dict(settings or {})
-    choices |= {"market.name": str(market)}
+    choices |= {"market.name": market_name(market)}
     choices |= {
         key: value for key, value in (("seed", seed), ("ticks", ticks)) if value is not None
     }

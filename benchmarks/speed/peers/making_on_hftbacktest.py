@@ -35,7 +35,9 @@ def events_of(folder: Path) -> Any:
     quotes = quotes.with_columns(pl.col("bid", "ask") / 1e4).filter(pl.col("bid") < pl.col("ask"))
     trades = read(folder, "trade", ["time", "price", "size", "exchange"])
     trades = trades.filter(pl.col("exchange") != "D").with_columns(pl.col("price") / 1e4)
-    trades = trades.sort("time").join_asof(quotes.sort("time"), "time", allow_exact_matches=False)
+    trades = trades.sort("time").join_asof(
+        quotes.sort("time"), on="time", allow_exact_matches=False
+    )
     sold = (2 * trades["price"] < trades["bid"] + trades["ask"]).fill_null(False).to_numpy()
     prints = np.zeros(len(trades), hft.event_dtype)
     prints["exch_ts"] = prints["local_ts"] = trades["time"].dt.epoch("ns").to_numpy()
