@@ -12,6 +12,7 @@ from ..simulator.support.kernels import Floats
 from .contract import Step
 
 MOST_INSTRUMENT_TICKS = 1 << 20
+MOST_FEATURE_VALUES = 1 << 26
 # However many the instruments, so many ticks are kept.
 FEWEST_KEPT_TICKS = 1_024
 WINDOW_TICKS = 48
@@ -25,7 +26,8 @@ class SeenTicks:
 
     def __init__(self, terms: Terms) -> None:
         count, width = len(terms.instruments), len(terms.market_features)
-        self.capacity = max(MOST_INSTRUMENT_TICKS // count, FEWEST_KEPT_TICKS)
+        most = min(MOST_INSTRUMENT_TICKS, MOST_FEATURE_VALUES // max(width, 1))
+        self.capacity = max(most // count, FEWEST_KEPT_TICKS)
         self.added = 0
         self._arrays = [
             np.empty(0, np.int64),

@@ -75,19 +75,15 @@ class RunningMeans:
         self.values = np.full((len(MEMORIES), instruments, features), np.nan)
         self._last: tuple[int, int, Floats, Floats] | None = None
 
-    def meet(self, tick: int, time_ns: int, features: Floats, is_open: Floats) -> None:
+    def meet(self, tick: int, time_ns: int, rows: Floats, is_open: Floats) -> None:
         """A tick that is no later than the last is of another run, and the means start afresh."""
         if self._last and tick > self._last[0] and time_ns >= self._last[1]:
             for memory, means in zip(MEMORIES, self.values, strict=True):
                 less_running_mean(*self._last[2:], memory, means.ravel())
         else:
             self.values[:] = np.nan
-        self._last = (
-            tick,
-            time_ns,
-            features.flatten()[None],
-            is_open.repeat(features.shape[1])[None],
-        )
+        width = self.values.shape[2]
+        self._last = tick, time_ns, rows[:, :width].flatten()[None], is_open.repeat(width)[None]
 
     def save_state(self) -> dict[str, Any]:
         return {"values": self.values, "last": self._last}
@@ -117,7 +113,7 @@ class Panel:
         return Panel(self.features[span], self.is_open[span], self.instruments)
 
     def raw(self, feature: int, memory: int) -> Floats:
-        values = np.ascontiguousarray(self.features[:, :, feature])
+        values = self.features[:, :, feature].copy()
         if not memory:
             return values
         means = np.full(values.shape[1], np.nan)
@@ -127,8 +123,8 @@ class Panel:
 
     def column(self, column: Column) -> Floats:
         if column not in self._columns:
-            scores = np.interp(self.raw(column.feature, column.memory), column.knots, column.scores)
-            self._columns[column] = np.multiply(scores, self.is_open, dtype=np.float32)
+            values = self.raw(column.feature, column.memory)
+            self._columns[column] = _score(values, self.is_open, column.knots, column.scores)
         return self._columns[column]
 
     def read(self, source: Input) -> Floats:
@@ -142,15 +138,13 @@ class Panel:
         if view in ("peer", "link"):
             places = {name: place for place, name in enumerate(self.instruments)}
             partners = np.array([places.get(source.partners.get(name, ""), -1) for name in places])
-            theirs, paired = own[:, partners], (partners >= 0) & self.is_open[:, partners]
+            theirs, paired = own.take(partners, 1), (partners >= 0) & self.is_open.take(partners, 1)
             return (source.cut(own - theirs) if view == "peer" else theirs) * paired
         if view == "rank":
             return _ranks(own, self.is_open)
         count = np.maximum(self.is_open.sum(axis=1, keepdims=True, dtype=np.float32), 1)
         market = own.sum(axis=1, keepdims=True) / count
-        return (
-            source.cut(own - market) if view == "relative" else np.broadcast_to(market, own.shape)
-        )
+        return source.cut(own - market) if view == "relative" else market.repeat(own.shape[1], 1)
 
 
 def choose_columns(panel: Panel, features: Sequence[int]) -> list[Column]:
@@ -220,6 +214,21 @@ def less_running_mean(values: Floats, is_open: Floats, memory: int, means: Float
                 changes[t, i] = values[t, i] - mean
                 means[i] = mean + (values[t, i] - mean) / memory
     return changes
+
+
+@kernel
+def _score(values: Floats, is_open: Floats, knots: Floats, scores: Floats) -> Floats:
+    """Interpolate between the knots, in place. What is not open scores 0."""
+    for t in range(values.shape[0]):
+        for i in range(values.shape[1]):
+            value = min(max(values[t, i], knots[0]), knots[-1])
+            below = 0
+            for knot in range(1, len(knots) - 1):
+                below += knots[knot] <= value
+            share = (value - knots[below]) / (knots[below + 1] - knots[below])
+            score = scores[below] + share * (scores[below + 1] - scores[below])
+            values[t, i] = score * is_open[t, i]
+    return values
 
 
 def _ranks(values: Floats, is_open: Floats) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ....simulator.support.kernels import Floats
+from ....simulator.support.kernels import Floats, kernel
 from .inputs import Column, Input, Panel
 
 
@@ -62,8 +62,8 @@ class Forecast:
     def __call__(self, panel: Panel) -> Floats:
         """Return [ticks, instruments, outputs]."""
         outputs = np.zeros((*panel.is_open.shape, self.weights.shape[1]), np.float32)
-        for term, weights in zip(self.terms, self.weights, strict=True):
-            outputs += term.read(panel)[..., None] * weights
+        for place, term in enumerate(self.terms):
+            _add(outputs, term.read(panel), self.weights, place)
         return outputs
 
     def save_state(self) -> dict[str, Any]:
@@ -76,3 +76,11 @@ class Forecast:
             inputs = [Input(**one | {"column": Column(**one["column"])}) for one in term["inputs"]]
             terms.append(Term(**term | {"inputs": tuple(inputs)}))
         return cls(**state | {"terms": tuple(terms)})
+
+
+@kernel
+def _add(outputs: Floats, values: Floats, weights: Floats, term: int) -> None:
+    for t in range(values.shape[0]):
+        for i in range(values.shape[1]):
+            for output in range(weights.shape[1]):
+                outputs[t, i, output] += values[t, i] * weights[term, output]

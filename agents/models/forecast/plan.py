@@ -39,7 +39,8 @@ class Plan:
         self._market = terms
         clock = ["time_left"] if terms.order_ticks and "time_left" in terms.columns else []
         self._clock = [terms.columns[name] for name in clock]
-        self._passed_on = [*self._clock, *range(len(terms.market_features), len(terms.features))]
+        account = range(len(terms.market_features), len(terms.features))
+        self._passed_on = np.array([*self._clock, *account])
         outputs = [f"forecast_{number + 1}" for number in range(fit.forecast.horizons)]
         self.terms = Terms.model_validate(terms.model_dump() | {"market_features": outputs + clock})
         binned = (clock + outputs * fit.findings["found"])[:BINNED_FEATURES]
@@ -53,7 +54,7 @@ class Plan:
 
     def rows(self, rows: Floats, outputs: Floats) -> Floats:
         """Put the forecast's outputs, [n, outputs], in place of the market's features."""
-        return np.concatenate([outputs[:, 1:], rows[:, self._passed_on]], axis=1)
+        return np.concatenate((outputs[:, 1:], rows.take(self._passed_on, 1)), 1)
 
     def observation(self, obs: Observation, outputs: Floats) -> Observation:
         return replace(obs, rows=self.rows(obs.rows, outputs), terms=self.terms)

@@ -74,15 +74,16 @@ class Planner(Agent):
     def act(self, obs: Observation) -> Decision:
         if obs.rehearsal:
             return self.pupil.learner.act(obs)
-        plan, features = self.plan, obs.rows[:, : len(self.terms.market_features)]
+        plan, is_open = self.plan, obs.tradable
         if self.learning or plan.fit.forecast.reads_changes:
-            self._means.meet(obs.tick, obs.time_ns, features, obs.tradable)
+            self._means.meet(obs.tick, obs.time_ns, obs.rows, is_open)
         if not plan.trades:
             return Decision(0.0)
-        panel = Panel(features[None], obs.tradable[None], obs.terms.instruments, self._means.values)
+        panel = Panel(obs.rows[None], is_open[None], obs.terms.instruments, self._means.values)
         outputs = plan.fit.forecast(panel)[0]
-        seen = plan.observation(obs, outputs * self._doubt.trusts)
-        self._acted.append(_Acted(plan, seen, outputs[:, 0]))
+        seen = plan.observation(obs, outputs if self._doubt.trusts else 0 * outputs)
+        if self.learning:
+            self._acted.append(_Acted(plan, seen, outputs[:, 0]))
         if self._stays_flat():
             return Decision(0.0)
         plan.learner.learning = self.learning
