@@ -82,7 +82,7 @@ def train(
         runner.call("fit a forecast", planner.study)
         lessons, usual, fit_seconds = None, planner.planning_steps, time.perf_counter() - started
 
-    if trades or not planner or planner.pupil.trades:
+    if trades or not planner or planner.plan.trades:
         limit = steps or (MOST_STEPS if seconds or lessons else usual)
         rounds = (
             _teach(runner, lessons) if lessons else _rounds(runner, result, span, limit, trades)
@@ -127,9 +127,6 @@ def _run(
         raise InputError(f"That is too short to learn from. Train for {fewest:,} steps or more.")
     if not recent:
         raise _too_few_ticks(runner)
-    planner = runner.rehearsal.planner
-    if planner and planner.pupil.rehearsed:
-        planner.graduate()
     if not runner.metrics().get("updates", 1):
         deque(runner.review(), maxlen=0)
     result.warnings = _diagnose(runner, recent)

@@ -23,6 +23,7 @@ SHORTEST_TAIL = 0.1
 HORIZONS = (8, 1, 40)
 # A further horizon is given to the learner if so much of its variance is news.
 NEWS = 0.05
+LEAST_DISPERSION = 0.01
 NAMED_FEATURES = 5
 
 
@@ -116,7 +117,7 @@ def _with_horizons(
         if news @ gram @ news > NEWS * (whole @ gram @ whole):
             outputs.append(news)
     gains = np.einsum("ti,ti->t", move, np.nan_to_num(evidence.moves) - move)
-    dispersion = float(np.square(gains).sum() / np.square(move).sum())
+    dispersion = max(float(np.square(gains).sum() / np.square(move).sum()), LEAST_DISPERSION)
     return Forecast(tuple(terms), np.array([weights, *outputs], np.float32).T.copy(), dispersion)
 
 

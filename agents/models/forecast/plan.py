@@ -82,6 +82,10 @@ class Plan:
         """The features take their real paths, and the prices the believed ones."""
         assert self.stage is not None
         terms, windows = draw_windows(self.stage, self.terms, markets, rng)
+        if self.learner.settings.learning.reward:
+            # A user's reward may weigh gains against losses, so it needs luck: fresh, each time.
+            luck = np.sqrt(windows.quotes["variance"]) * rng.standard_normal(windows.quotes.shape)
+            windows = replace(windows, expected_move=windows.expected_move + luck)
         return terms, at_believed_prices(windows)
 
 

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from ....simulator.core.observation import Observation
 from ....simulator.core.tape import OPEN, Tape
+from ....simulator.core.terms import COST_FEATURES
 from ....simulator.support.errors import InputError
 from ....simulator.support.kernels import Floats, Records
 from ...contract import Agent, Decision, Step
@@ -60,9 +61,8 @@ class Planner(Agent):
 
     def __init__(self) -> None:
         self.seen = SeenTicks(self.terms)
-        self.planning_steps = self.settings.rehearsal.steps or int(
-            PLANNING_SHARE * self.rehearsal_steps
-        )
+        share = 1 if self.settings.learning.reward else PLANNING_SHARE
+        self.planning_steps = self.settings.rehearsal.steps or int(share * self.rehearsal_steps)
         self.plan = self.pupil = self._plan_for(nothing_found(0))
         self._features = self._candidates()
         self._means = RunningMeans(len(self.terms.instruments), len(self.terms.market_features))
@@ -94,7 +94,7 @@ class Planner(Agent):
             self.pupil.learner.learn(step)
             self.pupil.rehearsed += len(step.outcome)
             if not self.steps_lacking():
-                self.graduate()
+                self._graduate()
             return
         self.seen.add_step(step)
         acted = {one.obs.tick: one for one in self._acted if one.plan is self.plan}
@@ -144,9 +144,9 @@ class Planner(Agent):
         return findings | {"sentence": sentence + " The learner stays flat." * self._stays_flat()}
 
     def study(self) -> None:
-        """Fit a forecast to all the ticks seen, now."""
+        """Fit a forecast to all the ticks seen, for training. Nothing is being traded meanwhile."""
         self._adopt(self._fit(self.seen.tape, self.settings.forecast.false_alarms))
-        self._doubt = Doubt()
+        self.plan, self._doubt = self.pupil, Doubt()
 
     def keep_up(self, live: bool) -> None:
         """Refit when it is time. On the live clock a thread does it, so that no order waits."""
@@ -175,15 +175,6 @@ class Planner(Agent):
     def steps_lacking(self) -> int:
         """Return how much longer the pupil must rehearse before it may trade."""
         return max(self.planning_steps - self.pupil.rehearsed, 0) * self.pupil.trades
-
-    def graduate(self) -> None:
-        """Let the pupil trade. Doubts about the old forecast pass to one that resembles it."""
-        if self.plan is not self.pupil:
-            panel = self._recent()
-            old, new = (plan.fit.forecast(panel)[..., 0] for plan in (self.plan, self.pupil))
-            if np.vdot(old, new) <= np.linalg.norm(old) * np.linalg.norm(new) / 2:
-                self._doubt = Doubt()
-            self.plan = self.pupil
 
     def save_state(self) -> dict[str, Any]:
         plan = self.plan
@@ -219,7 +210,7 @@ class Planner(Agent):
         """Return the features that a forecast may read, by their places."""
         names = self.terms.market_features
         chosen = self.settings.learning.features or names
-        if unknown := set(chosen) - set(self.terms.features):
+        if unknown := set(chosen) - {*names, *COST_FEATURES}:
             raise InputError(
                 f"learning.features has {min(unknown)!r}. Choose among: {', '.join(names)}"
             )
@@ -247,7 +238,16 @@ class Planner(Agent):
             self.pupil = self._plan_for(fit)
         self.pupil.set_stage(self.seen.tape)
         if not self.steps_lacking():
-            self.graduate()
+            self._graduate()
+
+    def _graduate(self) -> None:
+        """Let the pupil trade. Doubts about the old forecast pass to one that resembles it."""
+        if self.plan is not self.pupil:
+            panel = self._recent()
+            old, new = (plan.fit.forecast(panel)[..., 0] for plan in (self.plan, self.pupil))
+            if np.vdot(old, new) <= np.linalg.norm(old) * np.linalg.norm(new) / 2:
+                self._doubt = Doubt()
+            self.plan = self.pupil
 
     def _recent(self) -> Panel:
         ticks = COMPARED_SAMPLES // len(self.terms.instruments) + 1
