@@ -63,14 +63,15 @@ def settings_for(saved: Checkpoint, settings: Settings) -> Settings:
     """Return the settings under which a checkpoint goes on: its own, but for the user's choices."""
     theirs = by_dotted_key(saved.settings)
     ours, usual = _keys_of(settings.model_dump(), ["learning"]), _keys_of({}, ["learning"])
-    chosen = {key for key in usual if ours[key] != usual[key]} | set(
-        getattr(settings.learning, "overrides", ())
-    )
+    chosen = {key for key in usual if ours[key] != usual[key]} | set(settings.learning.overrides)
     kept = {
         key: value
         for key, value in theirs.items()
         if key in SHAPE_KEYS or (key in usual and key not in chosen)
     }
+    if not theirs.get("learning.network"):
+        # A network of the user's is then meant for the other agents.
+        kept["learning.network"] = None
     for key in CODE_KEYS:
         # A checkpoint never chooses code to run.
         if kept.get(key) and not was_named(kept[key]):
@@ -85,7 +86,7 @@ def settings_for(saved: Checkpoint, settings: Settings) -> Settings:
 
 def code_settings(settings: Settings) -> dict[str, str]:
     """Return the user's own code that the settings name, by dotted key."""
-    named = {key: getattr(settings.learning, key.partition(".")[2], None) for key in CODE_KEYS}
+    named = {key: getattr(settings.learning, key.partition(".")[2]) for key in CODE_KEYS}
     return {key: reference for key, reference in named.items() if reference}
 
 
@@ -132,11 +133,7 @@ def _keys_of(settings: Mapping[str, Any], sections: Iterable[str]) -> dict[str, 
 def _overrides(choices: Mapping[str, Any]) -> dict[str, Any]:
     """A choice that equals the default would otherwise look like no choice at all."""
     keys = [key for key in choices if key.startswith("learning.")]
-    return (
-        {"learning.overrides": keys}
-        if keys and hasattr(load_settings().learning, "overrides")
-        else {}
-    )
+    return {"learning.overrides": keys} if keys else {}
 
 
 def _shown(value: Any) -> str:

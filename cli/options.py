@@ -82,26 +82,13 @@ Speed = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
-FLAG_KEYS = {
-    "market": "market.name",
-    "timezone": "market.timezone",
-    "clock": "desk.clock",
-    "speed": "desk.speed",
-    "trained_until": "evaluation.trained_until",
-    "seeds": "evaluation.seeds",
-    "steps": "evaluation.steps",
-    "seconds": "evaluation.seconds",
-}
-
 
 def choices_from(config: Path | None, pairs: list[str] | None, **flags: Any) -> dict[str, Any]:
     """Return what the user chose, by dotted key. Flags win over --set, and that over the file."""
     from ..simulator.settings import read_choices
+    from ..simulator.settings.flags import flag_choices
 
-    given = {FLAG_KEYS.get(flag, flag): value for flag, value in flags.items()}
-    choices = read_choices(config, pairs or ()) | {
-        key: value for key, value in given.items() if value is not None and value != []
-    }
+    choices = read_choices(config, pairs or ()) | flag_choices(**flags)
     if flags.get("speed") is not None and flags.get("clock") == "lockstep":
         raise InputError("--speed needs the live clock, since lockstep waits. Leave one out.")
     if "desk.speed" in choices and not flags.get("clock"):

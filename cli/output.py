@@ -5,17 +5,15 @@ import io
 import json
 import math
 import os
-import re
 import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
-from typing import Any, Literal, TextIO
+from typing import Any, TextIO
 
-from ..simulator.support.text import money, printable
+from ..simulator.support.tables import table_text
 
-FIGURE = r"-|-?\d[\d,.e+-]*(%|x costs| to .*)?"
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 3.0, 60.0
 
 
@@ -65,42 +63,6 @@ def print_json(result: dict[str, Any]) -> None:
     print(json.dumps(_finite(result), allow_nan=False), flush=True)
 
 
-def table_text(headings: Sequence[str], rows: Sequence[Sequence[Any]], width: float) -> str:
-    """Floats are money, and None is a dash. Columns past the width go on below, never cut."""
-    from rich import box
-    from rich.cells import cell_len
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
-
-    names, *others = [[*map(_cell, cells)] for cells in zip(headings, *rows, strict=True)]
-
-    def room(columns: list[list[str]]) -> int:
-        return sum(max(map(cell_len, cells)) + 1 for cells in columns) - 1
-
-    blocks = [[names]]
-    for cells in others:
-        if blocks[-1][1:] and room([*blocks[-1], cells]) > width:
-            blocks.append([names])
-        blocks[-1].append(cells)
-    # Where a second space between the columns fits, it is easier to read.
-    padding = (0, int(room([names, *others]) + len(others) <= width), 0, 0)
-    console = Console(file=(text := io.StringIO()), width=1_000_000, color_system=None)
-    for block in blocks:
-        columns = [Column(Text(cells[0]), justify=_side(cells, cells is names)) for cells in block]
-        table = Table(
-            *columns, box=box.SIMPLE_HEAD, padding=padding, show_edge=False, pad_edge=False
-        )
-        for row in list(zip(*block, strict=True))[1:]:
-            table.add_row(*map(Text, row))
-        console.print(table, "")
-    return re.sub(r" +\n", "\n", text.getvalue()).rstrip()
-
-
-def _side(cells: list[str], first: bool) -> Literal["left", "right"]:
-    return "left" if first or not any(re.fullmatch(FIGURE, cell) for cell in cells) else "right"
-
-
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else math.inf
     print(table_text(headings, rows, width))
@@ -136,14 +98,6 @@ def progress(task: str) -> Iterator[Callable[..., None]]:
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         number = bar.add_task(task, total=1.0, note="")
         yield lambda share_done, note="": bar.update(number, completed=share_done, note=note)
-
-
-def _cell(value: Any) -> str:
-    if value is None:
-        return "-"
-    if isinstance(value, float):
-        return money(value) if abs(value) < 0.01 else f"{value:,.2f}"
-    return f"{value:,}" if type(value) is int else printable(str(value))
 
 
 def _finite(value: Any) -> Any:

@@ -3,9 +3,15 @@
 pip install stable-baselines3
 python examples/sb3.py
 tickdesk up --market signal --agent examples/sb3.py:TrainedPolicy
+
+On a file, name the day on which training ends. Only the ticks after it are then scored:
+
+python examples/sb3.py 200000 sp500 2012-12-31
+tickdesk evaluate examples/sb3.py:TrainedPolicy --market sp500
 """
 
 import sys
+from datetime import UTC, datetime
 
 import numpy as np
 from stable_baselines3 import PPO
@@ -23,6 +29,8 @@ TRAINING_SEED = 1_000_000
 class TrainedPolicy(Agent):
     def __init__(self) -> None:
         self.model = PPO.load(MODEL, device="cpu")
+        # tickdesk did not see this training, so it must be told what the policy has seen.
+        self.trained_until = getattr(self.model, "trained_until", None)
 
     def act(self, obs: Observation) -> Decision:
         # obs.rows holds, for each instrument, the very row that the environment gives.
@@ -30,8 +38,9 @@ class TrainedPolicy(Agent):
         return Decision(target=np.array(self.terms.menu)[actions])
 
 
-def train(steps: int) -> None:
-    envs = make_vec_env(lambda: make_env("signal", discrete=True), n_envs=32)
+def train(steps: str = "200000", market: str = "signal", until: str | None = None) -> None:
+    settings = {"market.end": until} if until else {}
+    envs = make_vec_env(lambda: make_env(market, discrete=True, settings=settings), n_envs=32)
     # Only rewards are scaled, so the policy needs no normaliser beside it.
     envs = VecNormalize(envs, norm_obs=False, gamma=0.9)
     model = PPO(
@@ -45,9 +54,11 @@ def train(steps: int) -> None:
         seed=TRAINING_SEED,
         device="cpu",
     )
-    model.learn(steps).save(MODEL)
+    # It is saved with the model. With no day named, the policy has seen the whole of a file.
+    model.trained_until = until or datetime.now(UTC).isoformat()
+    model.learn(int(steps)).save(MODEL)
     print(f"Wrote {MODEL}")
 
 
 if __name__ == "__main__":
-    train(int(sys.argv[1]) if len(sys.argv) > 1 else 200_000)
+    train(*sys.argv[1:])

@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from ..agents.contract import AgentError
-from ..agents.loop import play
+from ..agents.loop import play, play_tape
 from ..agents.registry import parse_agents
 from ..agents.runner import Runner
 from ..agents.unseen import check_trading
 from ..simulator.core.account import Limits
+from ..simulator.core.tape import Tape
 from ..simulator.core.venue import Venue
 from ..simulator.journal.database import Journal
 from ..simulator.journal.experience import observations
@@ -33,8 +34,23 @@ from ..simulator.support.randomness import for_agents
 DEFAULT_TICKS = 2_000
 # Progress, commands and the journal are seen to between stretches of about this length.
 STRETCH_SECONDS = 0.1
+LONGEST_STRETCH = 16_384
 
 Show = Callable[[float, str], None]
+PlayTape = Callable[[Venue, list[Runner], Tape], object]
+
+
+class _Pace:
+    """Finds how many ticks fill a stretch, so that those can run with no bookkeeping between."""
+
+    length = 1
+
+    @contextmanager
+    def stretch(self) -> Iterator[int]:
+        began = time.monotonic()
+        yield self.length
+        speed = STRETCH_SECONDS / max(time.monotonic() - began, 1e-6)
+        self.length = int(min(max(self.length * min(speed, 8), 1), LONGEST_STRETCH))
 
 
 class Backtest:
@@ -45,8 +61,8 @@ class Backtest:
         self.stopping = False
         self._warned: set[str] = set()
         self.feed = feed = Feed(settings)
-        self._last = DEFAULT_TICKS if feed.decisions is None else feed.decisions
-        if not self._last:
+        self.decisions = DEFAULT_TICKS if feed.decisions is None else feed.decisions
+        if not self.decisions:
             raise InputError(f"{settings.market.name} has a single tick, so nothing can be traded.")
         self.notices = [feed.terms.describe(), *feed.market.notices]
         self._runners = [
@@ -62,11 +78,13 @@ class Backtest:
         ]
         if not (run and has_journal(run)):
             for runner in self._runners:
-                self.notices += check_trading(runner.spec, runner.avoided, settings, self._last)
+                self.notices += check_trading(runner.spec, runner.avoided, settings, self.decisions)
 
-    def trade(self, show: Show) -> dict[str, Any]:
+    def trade(self, show: Show, play_part: PlayTape = play_tape) -> dict[str, Any]:
+        """Without a run's journal, only the accounts are kept, unless play_part keeps more."""
         with taking_turns():
-            summary = self._trade_journaled(self.run, show) if self.run else self._trade(show)
+            run = self.run
+            summary = self._trade_journaled(run, show) if run else self._trade(show, play_part)
             for runner in self._runners:
                 if runner.name in summary["agents"] and (findings := runner.findings()):
                     summary["agents"][runner.name]["findings"] = findings
@@ -94,12 +112,18 @@ class Backtest:
             for number, handler in before.items():
                 signal.signal(number, handler)
 
-    def _trade(self, show: Show) -> dict[str, Any]:
+    def _trade(self, show: Show, play_part: PlayTape) -> dict[str, Any]:
         self._prepare(show)
-        ticks = self.feed.ticks(0, self._last + 1)
-        venue = Venue(self.feed.terms, Limits.of(self.settings, self.feed.terms), next(ticks))
-        for _ in self._stretches(play(venue, self._runners, ticks)):
-            show(venue.tick.number / self._last, "")
+        terms, pace = self.feed.terms, _Pace()
+        venue = Venue(terms, Limits.of(self.settings, terms), next(self.feed.ticks(0, 1)))
+        for tape in self.feed.tapes(1, self.decisions + 1):
+            while len(tape) and not self.stopping:
+                with pace.stretch() as length:
+                    play_part(venue, self._runners, tape[:length])
+                tape = tape[length:]
+                show(venue.tick.number / self.decisions, "")
+            if self.stopping:
+                break
         return venue.summary()
 
     def _trade_journaled(self, run: Path, show: Show) -> dict[str, Any]:
@@ -115,7 +139,7 @@ class Backtest:
                 for runner in self._runners:
                     runner.rewind(journal.last_tick)
                 venue = Recorder(journal, self.settings)
-                if venue.tick.number < self._last:
+                if venue.tick.number < self.decisions:
                     self._go_on(venue, folder, show)
                 return venue.summary()
 
@@ -123,35 +147,26 @@ class Backtest:
         for runner in self._runners:
             runner.catch_up(observations(venue.journal, runner.name, runner.next_tick))
         venue.obey()
-        ticks = self.feed.ticks(venue.tick.number + 1, self._last + 1)
-        kept = time.monotonic()
-        for _ in self._stretches(play(venue, self._runners, ticks)):
+        ticks = self.feed.ticks(venue.tick.number + 1, self.decisions + 1)
+        rounds, pace, kept = play(venue, self._runners, ticks), _Pace(), time.monotonic()
+        while not self.stopping:
+            with pace.stretch() as length:
+                if not deque(islice(rounds, length), maxlen=1):
+                    break
             venue.obey()
             venue.commit()
-            show(venue.tick.number / self._last, "")
+            show(venue.tick.number / self.decisions, "")
             if time.monotonic() - kept > self.settings.desk.checkpoint_seconds:
                 self._keep_agents(folder, midway=True)
                 kept = time.monotonic()
-        if venue.tick.number == self._last:
-            venue.journal.set_fact("finished", self._last)
+        if venue.tick.number == self.decisions:
+            venue.journal.set_fact("finished", self.decisions)
         self._keep_agents(folder, midway=False)
 
     def _prepare(self, show: Show) -> None:
         for runner in self._runners:
             note = f"{runner.name} rehearses"
             runner.prepare(lambda done, due, note=note: show(done / due, note))
-
-    def _stretches(self, rounds: Iterator[Any]) -> Iterator[None]:
-        """Yield now and then, and leave the ticks between to run with no bookkeeping at all."""
-        length = 1
-        while not self.stopping:
-            began = time.monotonic()
-            if not deque(islice(rounds, length), maxlen=1):
-                return
-            yield
-            length = (
-                max(1, length // 2) if time.monotonic() - began > STRETCH_SECONDS else length * 2
-            )
 
     def _keep_agents(self, folder: RunFolder, midway: bool) -> None:
         for runner in self._runners:

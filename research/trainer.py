@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ..agents.contract import Agent
 from ..agents.inheritance import CONTINUED, TERMS_OF_TRADE
 from ..agents.registry import parse_agent
 from ..agents.runner import Runner
 from ..simulator.journal.database import Journal
 from ..simulator.markets.feed import Feed
 from ..simulator.settings import by_dotted_key
+from ..simulator.support.errors import InputError
 from ..simulator.support.isolation import taking_turns
 from ..simulator.support.randomness import for_agents
 from . import training
@@ -23,6 +25,8 @@ class Trainer:
     def __init__(self, choices: Mapping[str, Any], source: Path | None, threads: int = 1) -> None:
         self._source = source
         choices = {**choices, "learning.keep_learning": True}
+        if source and "market.name" in choices:
+            raise InputError("A journal is learned on its run's own market. Leave out --market.")
         if source:
             with Journal(source) as journal:
                 terms, theirs = journal.terms, journal.settings
@@ -49,7 +53,7 @@ class Trainer:
         runner, ticks = self.runner, self.runner.settings.ticks
         with taking_turns():
             training.warm_up(runner.spec, runner.settings)
-            return training.train(
+            result = training.train(
                 runner,
                 steps=steps,
                 seconds=seconds,
@@ -57,3 +61,9 @@ class Trainer:
                 lessons=training.lessons_of(self._source) if self._source else None,
                 report=report,
             )
+        if type(runner.agent).save_state is Agent.save_state:
+            result.warnings.append(
+                f"{runner.name} has no save_state(), so its checkpoint holds nothing of what it "
+                "learned. Define save_state() and load_state()."
+            )
+        return result

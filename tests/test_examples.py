@@ -8,6 +8,9 @@ import numpy as np
 from conftest import absent
 from desk_harness import Desk, wait_for
 
+import tickdesk as td
+from tickdesk.agents.authoring.checker import check_agent
+from tickdesk.agents.registry import parse_agent
 from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
 
@@ -49,6 +52,20 @@ def test_a_stable_baselines_policy_trains_and_earns_on_the_desk(cli):
     words = ("--market", "signal", "--agent", f"{EXAMPLES}/sb3.py:TrainedPolicy")
     result = cli.json("up", *words, "--clock", "lockstep", "--ticks", 800)
     assert result["agents"]["sb3"]["pnl"] > 0
+
+
+def test_a_stable_baselines_policy_is_scored_only_after_what_it_was_fitted_to(cli):
+    training = [sys.executable, EXAMPLES / "sb3.py", "2000", "sp500", "2018-06-29"]
+    subprocess.run(training, cwd=cli.folder, check=True)
+    result = cli.json("evaluate", f"{EXAMPLES}/sb3.py:TrainedPolicy", "--market", "sp500")
+    assert result["first_time"].startswith("2018-07")
+
+
+def test_the_maker_earns_the_spread_and_keeps_the_contract():
+    (maker,) = td.backtest(EXAMPLES / "maker.py", "market-making").summary["agents"].values()
+    assert maker["spread"] < 0 < maker["maker_fills"] == maker["fills"]
+    findings = check_agent(parse_agent(str(EXAMPLES / "maker.py")), load_settings())
+    assert all(finding.passed for finding in findings)
 
 
 def test_the_javascript_agent_trades_leaves_and_comes_back(cli, program):

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tickdesk.cli import output
-from tickdesk.cli.output import table_text
+from tickdesk.simulator.support.tables import table_text
 
 SHAPELESS = """
 from tickdesk.agents import Agent, Decision
