@@ -51,6 +51,7 @@ class _Turns:
 _surroundings, _generators = _Turns(SURROUNDINGS), _Turns(GENERATORS)
 _taking_turns = 0
 _in_call = False
+_home = ""
 _private_variables = contextvars.ContextVar("private_variables", default=False)
 
 
@@ -103,24 +104,27 @@ class Scope:
             self._class_values = present
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        global _in_call
+        global _in_call, _home
         if _in_call:
             # An agent that runs other agents keeps them within its own scope.
             return function(*arguments)
         if _surroundings.holder is not self:
+            if not _surroundings.holder:
+                _home = os.getcwd()
             _surroundings.give(self)
             _generators.give(self)
-        out, errors, home = sys.stdout, sys.stderr, os.getcwd()
+        out, errors = sys.stdout, sys.stderr
         _in_call = True
         try:
-            if self._directory != home:
+            if self._directory != _home:
                 os.chdir(self._directory)
             return self._context.run(function, *arguments)
         finally:
+            # These go back at once, since the host prints and opens files between calls.
             _in_call, sys.stdout, sys.stderr = False, out, errors
             self._directory = os.getcwd()
-            if self._directory != home:
-                os.chdir(home)
+            if self._directory != _home:
+                os.chdir(_home)
             if not _taking_turns:
                 leave()
 
