@@ -1,5 +1,6 @@
 """What a checkpoint brings along: its market with its costs and limits, and how it learned."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -44,16 +45,17 @@ def brought_choices(
         return {}
     brought = _overrides(choices)
     (first, settings), *others = saved.items()
-    if "market.name" in choices or not _may_bring(settings["market"]):
-        return brought
-    if any(_market_of(other) != _market_of(settings) for _, other in others):
+    shared = all(_market_of(other) == _market_of(settings) for _, other in others)
+    if "market.name" in choices or not (shared and _may_bring(settings["market"])):
+        for path, other in saved.items():
+            _warn_of_terms_left(path, other, choices)
         return brought
     ours = _keys_of(settings, sections)
     for path, other in others:
         for key, value in _keys_of(other, sections).items():
-            if value != ours[key] and key not in choices:
+            if value != ours.get(key) and key not in choices:
                 raise InputError(
-                    f"{first} was trained with {key} {_shown(ours[key])}, and {path} with "
+                    f"{first} was trained with {key} {_shown(ours.get(key))}, and {path} with "
                     f"{_shown(value)}. One run has one value: choose it with --set {key}=VALUE."
                 )
     return brought | ours
@@ -112,6 +114,16 @@ def check_features(path: Path, trained: Terms, terms: Terms) -> None:
         f"{path} was trained on other features than {terms.market} now gives: {difference}. "
         f"{remedy}, or train again."
     )
+
+
+def _warn_of_terms_left(path: Path, saved: Mapping[str, Any], choices: Mapping[str, Any]) -> None:
+    usual, theirs = (_keys_of(settings, TERMS_OF_TRADE[1:]) for settings in ({}, saved))
+    left = [f"{k}={v}" for k, v in theirs.items() if v != usual.get(k) and k not in choices]
+    if left:
+        logging.getLogger("tickdesk").warning(
+            f"{path.name} was trained with {', '.join(left)}. A checkpoint brings such terms only "
+            "with its own market, so set them if they hold here too."
+        )
 
 
 def _market_of(settings: Mapping[str, Any]) -> Any:

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from ..simulator.support.errors import InputError
 from ..simulator.support.text import printable
 from . import options
 from .output import notice, print_json, progress, running_agents
@@ -41,6 +42,8 @@ def train(
 
     flags = {"market": market, "seed": seed, "ticks": ticks, "timezone": timezone}
     choices = options.choices_from(config, pairs, agents=[agent], **flags)
+    if source and market:
+        raise InputError("--from trains on the run's own market. Leave out --market.")
     with running_agents():
         trainer = Trainer(choices, source, threads)
         runner = trainer.runner

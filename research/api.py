@@ -94,6 +94,8 @@ def train(
     limits = load_settings(choices_of(None, None, None, None, steps=steps, seconds=seconds))
     if not (isinstance(threads, int) and threads > 0):
         raise InputError(f"threads cannot be {threads!r}: give a whole number from 1.")
+    if from_run is not None and market is not None:
+        raise InputError("from_run trains on the run's own market. Leave out the market.")
     if out is not None:
         TrainedAgent.check_place(as_path(out, "out"))
     with _working(choices["agents"]):

@@ -12,7 +12,6 @@ from ..agents.runner import Runner
 from ..simulator.journal.database import Journal
 from ..simulator.markets.feed import Feed
 from ..simulator.settings import by_dotted_key
-from ..simulator.support.errors import InputError
 from ..simulator.support.isolation import taking_turns
 from ..simulator.support.randomness import for_agents
 from . import training
@@ -25,13 +24,12 @@ class Trainer:
     def __init__(self, choices: Mapping[str, Any], source: Path | None, threads: int = 1) -> None:
         self._source = source
         choices = {**choices, "learning.keep_learning": True}
-        if source and "market.name" in choices:
-            raise InputError("A journal is learned on its run's own market. Leave out --market.")
         if source:
             with Journal(source) as journal:
                 terms, theirs = journal.terms, journal.settings
             traded = by_dotted_key(theirs.model_dump(mode="json", include=set(TERMS_OF_TRADE)))
-            settings = research_settings(traded | choices, CONTINUED)
+            chosen = {key: value for key, value in choices.items() if not key.startswith("market.")}
+            settings = research_settings(traded | chosen, CONTINUED)
             self.notices, path_seed = [terms.describe()], for_agents(theirs).seed
         else:
             settings = research_settings(choices, CONTINUED)

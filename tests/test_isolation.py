@@ -63,6 +63,10 @@ HABITS = {
         "n = os.environ['N'] = os.environ.get('N', '') + 'x'; return Decision(len(n) % 3 / 2)",
     ),
     "chdir": ("", "os.chdir(os.path.dirname(__file__)); return Decision(0.5)"),
+    "lost": (
+        "import tempfile",
+        "with tempfile.TemporaryDirectory() as place: os.chdir(place)\nreturn Decision(0.5)",
+    ),
     "cwd": ("", "return Decision(1 - os.path.exists('params.py'))"),
     "terms": (
         "",

@@ -107,7 +107,7 @@ def test_trained_until_holds_as_an_option(cli):
             td.backtest("flat", "walk.csv", trained_until=until)
 
 
-def test_a_checkpoint_brings_its_costs_and_limits_unless_the_user_sets_them():
+def test_a_checkpoint_brings_its_costs_and_limits_unless_the_user_sets_them(caplog):
     terms = {"costs.fee_bps": 10, "risk.long_only": True}
     td.train("memory.py", "signal", settings=terms, out="a.pt")
     td.train("memory.py", "signal", settings={"risk.long_only": True}, out="b.pt")
@@ -117,6 +117,8 @@ def test_a_checkpoint_brings_its_costs_and_limits_unless_the_user_sets_them():
     with pytest.raises(td.InputError, match=r"costs.fee_bps = 10.*b.pt"):
         research_settings({"agents": both})
     assert research_settings({"agents": both, "costs.fee_bps": 2}).costs.fee_bps == 2
+    research_settings({"agents": one, "market.name": "no-edge"})
+    assert "a.pt was trained with costs.fee_bps=10" in caplog.text
 
 
 @pytest.mark.parametrize(("chosen", "rate"), [(None, 3), (0.1, 0.1), (1.0, 1.0)])

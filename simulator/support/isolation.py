@@ -48,10 +48,38 @@ class _Turns:
             scope.swap_class_state(self)
 
 
+class _Home:
+    """The host's working folder. It is held open, since somebody may rename it."""
+
+    def __init__(self) -> None:
+        self._path, self._descriptor = "", None
+
+    def note(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+        self._path, self._descriptor = _working_folder(), os.open(".", getattr(os, "O_PATH", 0))
+
+    def come_back(self) -> str | None:
+        """Return where the process had gone, if anywhere."""
+        there = _working_folder()
+        if there == self._path or self._descriptor is None:
+            return None
+        os.fchdir(self._descriptor)
+        self._path = _working_folder()
+        return None if there == self._path else there
+
+
+def _working_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return ""
+
+
 _surroundings, _generators = _Turns(SURROUNDINGS), _Turns(GENERATORS)
 _taking_turns = 0
 _in_call = False
-_home = ""
+_home = _Home()
 _private_variables = contextvars.ContextVar("private_variables", default=False)
 
 
@@ -64,7 +92,7 @@ class Scope:
         self._seed = seed
         self._class_states: list[State] = []
         self._class_values: list[Any] = []
-        self._directory = os.getcwd()
+        self._moved_to: str | None = None
         # NumPy's error handling and the decimal module keep their settings in context variables.
         self._context = contextvars.copy_context()
         if package:
@@ -104,27 +132,25 @@ class Scope:
             self._class_values = present
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        global _in_call, _home
+        global _in_call
         if _in_call:
             # An agent that runs other agents keeps them within its own scope.
             return function(*arguments)
         if _surroundings.holder is not self:
             if not _surroundings.holder:
-                _home = os.getcwd()
+                _home.note()
             _surroundings.give(self)
             _generators.give(self)
         out, errors = sys.stdout, sys.stderr
         _in_call = True
         try:
-            if self._directory != _home:
-                os.chdir(self._directory)
+            if self._moved_to:
+                os.chdir(self._moved_to)
             return self._context.run(function, *arguments)
         finally:
             # These go back at once, since the host prints and opens files between calls.
             _in_call, sys.stdout, sys.stderr = False, out, errors
-            self._directory = os.getcwd()
-            if self._directory != _home:
-                os.chdir(_home)
+            self._moved_to = _home.come_back()
             if not _taking_turns:
                 leave()
 

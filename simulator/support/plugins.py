@@ -7,6 +7,7 @@ import sysconfig
 import traceback
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
@@ -71,7 +72,15 @@ def is_library(path: str) -> bool:
     """Whether a file or folder is part of Python or of an installed package."""
     parts = path.split(os.sep)
     installed = "site-packages" in parts or "dist-packages" in parts
-    return installed or path.startswith(sysconfig.get_path("stdlib"))
+    return installed or f"{path}{os.sep}".startswith(_library_folders())
+
+
+@cache
+def _library_folders() -> tuple[str, ...]:
+    """`pip install --target` puts packages in a folder of any name. It is the one with NumPy."""
+    numpy = importlib.util.find_spec("numpy")
+    assert numpy and numpy.origin
+    return sysconfig.get_path("stdlib") + os.sep, f"{Path(numpy.origin).parents[1]}{os.sep}"
 
 
 def describe_failure(error: BaseException) -> str:
