@@ -62,7 +62,16 @@ class Checkpoint(Section):
 
 def chosen_settings(settings: Settings) -> dict[str, Any]:
     """Return the settings that an agent learned under, and none of the desk's own."""
-    kept = ("market", "costs", "risk", "matching", "exploration", "rehearsal", "forecast", "learning")
+    kept = (
+        "market",
+        "costs",
+        "risk",
+        "matching",
+        "exploration",
+        "rehearsal",
+        "forecast",
+        "learning",
+    )
     values = settings.model_dump(mode="json", include={"seed", *kept})
     del values["learning"]["keep_learning"], values["learning"]["overrides"]
     return values

@@ -1,6 +1,7 @@
 """The Python API. Keywords are the commands' options, and bad input raises InputError."""
 
 import logging
+import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ from ..agents.built_in import LEARNERS
 from ..agents.loop import play_tape
 from ..agents.registry import parse_agent, parse_agents
 from ..agents.runner import frozen_runner
-from ..simulator.journal.folder import DESK_LOCK, hold
+from ..simulator.journal.folder import DESK_LOCK, has_journal, hold
 from ..simulator.settings import load_settings
 from ..simulator.support.errors import InputError
 from ..simulator.support.isolation import private_variables, taking_turns
@@ -124,15 +125,27 @@ def evaluate(
     trained_until: str | date | None = None,
     config: Place | None = None,
 ) -> Evaluation:
-    """Say whether agents have an edge: out of sample, after costs and against baselines."""
+    """Say whether agents have an edge: out of sample, after costs and against baselines.
+
+    Given a run's folder in place of agents, say so of what its frozen agents really did.
+    """
     from . import evaluation
+    from .report import check_page
 
     flags = {"ticks": ticks, "seed": seed, "timezone": timezone, "trained_until": trained_until}
     flags |= {"seeds": seeds, "steps": steps, "seconds": seconds}
     choices = choices_of(agents, market, settings, config, **flags)
-    chosen = research_settings(choices)
-    with _working(chosen.agents), private_variables():
-        result = Evaluation(evaluation.evaluate(parse_agents(chosen.agents), chosen))
+    if report is not None:
+        check_page(as_path(report, "report"))
+    if isinstance(agents, str | os.PathLike) and has_journal(run := as_path(agents, "run")):
+        del choices["agents"]
+        result = Evaluation(evaluation.evaluate_run(run, choices))
+    else:
+        chosen = research_settings(choices)
+        if not chosen.agents:
+            raise InputError('Name at least one agent, such as "momentum", or a run.')
+        with _working(chosen.agents), private_variables():
+            result = Evaluation(evaluation.evaluate(parse_agents(chosen.agents), chosen))
     if report is not None:
         result.report(report)
     return result

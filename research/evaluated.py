@@ -79,12 +79,15 @@ class Evaluation(Shown):
         return Path(path)
 
     def _parts(self) -> list[str | Table]:
-        from .evaluation.tables import RESULTS, account_table, scope
+        from .evaluation import tables
 
-        parts = [scope(self._findings), account_table(self._findings, RESULTS)]
+        findings = self._findings
+        parts = [tables.scope(findings), tables.results_table(findings)]
+        parts += tables.halt_lines(findings)
         for name, agent in self.agents.items():
-            parts.append(f"{name}: {str(agent.verdict).upper()}. {agent.reason}")
-            parts += [f"{name}: {warning}" for warning in agent.warnings]
+            verdict = f"{str(agent.verdict).upper()}. {agent.reason}"
+            lines = (tables.forecast_line(agent.figures), verdict, *agent.warnings)
+            parts += [f"{name}: {line}" for line in lines if line]
         return parts + self.notices
 
 

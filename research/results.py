@@ -10,6 +10,7 @@ import polars as pl
 
 from ..agents.loop import play_tape
 from ..agents.runner import Runner
+from ..simulator.core.account import Account
 from ..simulator.core.tape import Tape, join, stack
 from ..simulator.core.venue import Venue
 from ..simulator.journal.database import Journal
@@ -32,9 +33,11 @@ class Recording:
         from .evaluation import RunRecord
 
         self._transcript = Transcript(feed.terms)
+        self._accounts: dict[str, Account] = {}
         self._record = RunRecord(settings, feed.terms, decisions)
 
     def play(self, venue: Venue, runners: Sequence[Runner], tape: Tape) -> None:
+        self._accounts = venue.accounts
         before = stack([venue.tick])
         self._record.add(join([before, tape]), play_tape(venue, runners, tape, self._transcript))
 
@@ -42,7 +45,7 @@ class Recording:
         return self._transcript.table(name)
 
     def findings(self) -> dict[str, Any]:
-        return self._record.findings()
+        return self._record.findings(self._accounts)
 
 
 class StoredRun:
@@ -55,7 +58,7 @@ class StoredRun:
             return read_table(journal, name)
 
     def findings(self) -> dict[str, Any]:
-        from .evaluation.finished_run import findings_of_run
+        from .evaluation import findings_of_run
 
         return findings_of_run(self.run)
 

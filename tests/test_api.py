@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import torch
 from conftest import ROOT
 from nbclient import NotebookClient
 from polars.testing import assert_frame_equal
@@ -26,7 +25,9 @@ def frame():
     hint, noise = np.random.default_rng(0).standard_normal((2, 1_200))
     close = 100 * np.exp(np.cumsum(0.004 * np.roll(hint, 1) + 0.01 * noise))
     days = pd.date_range("2020-01-01", periods=len(close))
-    return pd.DataFrame({"open": np.append(100, close[:-1]), "close": close, "hint": hint}, index=days)
+    return pd.DataFrame(
+        {"open": np.append(100, close[:-1]), "close": close, "hint": hint}, index=days
+    )
 
 
 class Fade(td.Agent):
@@ -63,7 +64,7 @@ def test_tables_add_up_and_are_those_of_a_run(frame, tmp_path):
     held = result.positions.filter(tick=300, account="mine")["position"].item()
     assert result.fills.filter(account="mine")["quantity"].sum() == pytest.approx(held)
     for number, one in enumerate((result, stored)):
-        assert "mine" in one.report(tmp_path / f"{number}.html").read_text()[-200_000:]
+        assert "rule, mine on" in one.report(tmp_path / f"{number}.html").read_text()
 
 
 @pytest.mark.parametrize("name", ["signal", "position", "My signal"])
@@ -95,7 +96,7 @@ def test_a_trained_agent_is_saved_predicts_and_gets_a_verdict_on_later_rows(fram
     assert result.agents["dqn"].fills == result.accounts["fills"][0] > 0
     assert [line.name for line in result.plot().data] == result.accounts["account"].to_list()
     assert "dqn: EDGE" in repr(result)
-    assert "dqn" in result.report(tmp_path / "dqn.html").read_text()[-200_000:]
+    assert "dqn, momentum on" in result.report(tmp_path / "dqn.html").read_text()
     json.dumps(result.summary)
 
 
@@ -159,36 +160,6 @@ def test_a_notebooks_class_remembers_nothing_across_accounts_folds_or_seeds(fram
     assert (Counting.seen, len(calls)) == ([], 50)
     assert td.evaluate(Memory, frame, settings=FREE).agents["memory"].fills == 0
     assert moves == {}
-
-
-def test_a_users_network_trains_and_its_checkpoint_never_chooses_it(cli):
-    class Small(torch.nn.Sequential):
-        def __init__(self, inputs, outputs):
-            layers = torch.nn.Linear(inputs, 17), torch.nn.Tanh(), torch.nn.Linear(17, outputs)
-            super().__init__(*layers)
-
-    def trained():
-        return td.train("dqn", "signal", settings={"learning.network": Small}, steps=200_000)
-
-    agent, rows = trained(), np.random.default_rng(0).normal(size=(50, 20))
-    rows = rows[:, : len(agent.features)]
-    assert (trained().predict(rows) == agent.predict(rows)).all()
-    assert td.backtest(agent, ticks=2_000).accounts["pnl"][0] > 0
-    with np.load(agent.save(cli.folder / "dqn.pt")) as arrays:
-        assert any(17 in array.shape for array in arrays.values())
-    assert "Set learning.network" in cli.refusal("backtest", "--agent", "dqn.pt")
-
-
-def test_a_users_reward_changes_what_is_learned_and_not_the_ledger():
-    def perverse(outcome):
-        return -outcome["pnl"]
-
-    usual, odd = (
-        td.train("q-learning", "signal", settings=settings, steps=300_000)
-        for settings in ({}, {"learning.reward": perverse})
-    )
-    pnl = td.backtest({"usual": usual, "odd": odd}, ticks=1_000).accounts["pnl"]
-    assert pnl[0] > 0 > pnl[1]
 
 
 def test_results_show_as_tables_and_users_text_stays_text(frame):

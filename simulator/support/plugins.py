@@ -143,7 +143,3 @@ def load_module(path: Path) -> ModuleType:
         del sys.modules[name]
         raise InputError(f"{path.name} cannot be loaded: {describe_failure(error)}.") from error
     return module
-
-
-def forget(kind: type) -> None:
-    """Every Runner has fresh code."""
