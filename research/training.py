@@ -13,6 +13,7 @@ import numpy as np
 from ..agents.built_in import LEARNERS
 from ..agents.contract import AgentError, Decision, Step
 from ..agents.loop import play
+from ..agents.models.forecast.planner import Planner
 from ..agents.registry import AgentSpec
 from ..agents.runner import Runner
 from ..agents.seen import fewest_ticks
@@ -63,35 +64,41 @@ def train(
     """
     if not runner.learning:
         raise InputError(f"{runner.name} has no learn(), so there is nothing to train.")
-    result, rehearsal = Training(), runner.rehearsal
-    planner, usual = rehearsal.planner, runner.agent.training_steps
-    if planner and lessons is not None:
-        # To a forecast, a journal is one more history.
-        for step in lessons:
-            runner.teach(step)
-    elif not runner.terms.synthetic and lessons is None and not _trades(runner.settings):
-        runner.study(Feed(runner.settings).tapes(*span))
-        usual = min(usual, max(rehearsal.room(), FEWEST_STEPS_ON_A_FILE))
-    elif planner and not _trades(runner.settings):
-        runner.study(Feed(runner.settings, "training").tapes(0, planner.seen.capacity))
-    fit_seconds, trades = 0.0, lessons is None and _trades(runner.settings)
+    result, planner, usual = Training(), runner.rehearsal.planner, runner.agent.training_steps
+    trades, fit_seconds = lessons is None and _trades(runner.settings), 0.0
     if planner and not trades:
-        if len(planner.seen) < fewest_ticks(runner.terms):
-            raise _too_few_ticks(runner)
-        started = time.perf_counter()
-        runner.call("fit a forecast", planner.study)
-        lessons, usual, fit_seconds = None, planner.planning_steps, time.perf_counter() - started
-
-    if trades or not planner or planner.plan.trades:
+        fit_seconds = _fit_forecast(runner, planner, span, lessons)
+        lessons, usual = None, planner.planning_steps * planner.plan.trades
+    elif not (runner.terms.synthetic or lessons or trades):
+        runner.study(Feed(runner.settings).tapes(*span))
+        usual = min(usual, max(runner.rehearsal.room(), FEWEST_STEPS_ON_A_FILE))
+    if usual or not planner:
         limit = steps or (MOST_STEPS if seconds or lessons else usual)
-        rounds = (
-            _teach(runner, lessons) if lessons else _rounds(runner, result, span, limit, trades)
-        )
+        rounds = _teach(runner, lessons) if lessons else _play(runner, result, span, limit, trades)
         _run(runner, rounds, result, limit, seconds, report)
     runner.prepared = True
     result.seconds += fit_seconds
     result.findings = runner.findings()
     return result
+
+
+def _fit_forecast(
+    runner: Runner, planner: Planner, span: tuple[int, int | None], lessons: Iterable[Step] | None
+) -> float:
+    """Return the seconds that the fit took. To a forecast, a journal is one more history."""
+    if lessons:
+        for step in lessons:
+            runner.teach(step)
+    elif runner.terms.synthetic:
+        # A checkpoint that was trained on a file goes on with a history of this market.
+        runner.study(Feed(runner.settings, "rehearsal").tapes(0, planner.seen.capacity))
+    else:
+        runner.study(Feed(runner.settings).tapes(*span))
+    if len(planner.seen) < fewest_ticks(runner.terms):
+        raise _too_few_ticks(runner)
+    started = time.perf_counter()
+    runner.call("fit a forecast", planner.study)
+    return time.perf_counter() - started
 
 
 def _run(
@@ -158,7 +165,7 @@ def _trades(settings: Settings) -> bool:
     return settings.exploration.budget is not None or settings.rehearsal.steps == 0
 
 
-def _rounds(
+def _play(
     runner: Runner, result: Training, span: tuple[int, int | None], limit: int, trades: bool
 ) -> Iterator[tuple[int, Step | None]]:
     settings, rehearsal = runner.settings, runner.rehearsal
