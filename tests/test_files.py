@@ -116,7 +116,7 @@ def test_fractions_of_a_count_survive_a_line_of_text(read):
     [
         (["Date,Close", "01/02/2024,5"], "date_order=", {"date_order": "day-first"}, "2024-02-01"),
         (["Date,Close", "01/02/24,5"], "date_order=", {"date_order": "month-first"}, "2024-01-02"),
-        (["Date,Settle", "2024-01-02,5"], "'Settle'", {"columns": {"close": "2"}}, "2024-01-02"),
+        (["Date,Px1,Px2", "2024-01-02,5,6"], "'Px1'", {"columns": {"close": "2"}}, "2024-01-02"),
         (["When,Close", "1704153600,5"], "columns.time", {"columns": {"time": "1"}}, "2024-01-02"),
         (["Date\tClose", "2024-01-02\t5,000"], "decimal=", {"decimal": "comma"}, "2024-01-02"),
         (["time,price", "3600,5"], "time_unit=", {"time_unit": "s"}, "2024-03-04T01:00"),
@@ -146,8 +146,8 @@ def test_ambiguity_names_the_option_that_settles_it(read, lines, cause, options,
         (["Date,Close,Close", "2024-01-02,5,6"], "several columns"),
         (["Date,Close", "2024-01-02,5", *["2024-01-03,about 5"] * 3], "'about 5' on line 3"),
         (["Date,Close", "9999-01-02,5"], "not a time"),
-        ('[{"time": 1704153600, "price": 5}]', "JSON"),
-        (bytes(range(256)) * 4, "neither text nor Parquet"),
+        ('[{"time": 1704153600, "price": 5}', "JSON"),
+        (bytes(range(256)) * 4, "not text"),
         (gzip.compress(TEXT.encode())[:-20], "cannot be read"),
         (b"PAR1 and then nothing", "damaged"),
     ],
@@ -218,7 +218,7 @@ def test_adjusted_closes_are_never_mixed_with_raw_opens(read):
     lines = ["Date,Open,Close,Adj Close", "2024-01-02,100,102,51"]
     (one,) = read(lines, columns={"close": "Adj Close"}).instruments
     assert one.price[0] == 51
-    assert np.isnan(one.open[0])
+    assert one.open is None
 
 
 def test_features_are_filled_from_the_past_only(read):
@@ -283,7 +283,7 @@ def test_overlapping_files_must_agree(tmp_path):
 
 
 def test_inspect_prints_what_was_understood(cli):
-    (cli.folder / "odd.csv").write_text("When,Settle,Symbol\n01/02/2024 09:00,5,\x1b[2JA\n")
+    (cli.folder / "odd.csv").write_text("When,Settle,Lots,Symbol\n01/02/2024 09:00,5,9,\x1b[2JA\n")
     assert "--set market.columns.close=NAME" in cli.refusal("inspect", "odd.csv")
     words = ["inspect", "odd.csv", "--set", "market.columns.close=Settle"]
     words += ["--set", "market.date_order=day-first"]

@@ -8,6 +8,10 @@ import pytest
 from tickdesk.simulator.files import read_history
 
 
+# The manifest has times as written: New York's in summer, and HistData's all year.
+HOURS_BEHIND = {"lean-equity": 4, "GOOG_": 4, "quote_tick_data": 5}
+
+
 def moment(text):
     return np.datetime64(text.removesuffix("Z"), "ns")
 
@@ -21,8 +25,10 @@ def test_every_vendor_file_gives_the_manifests_values(market_data):
         assert found["dropped"].get("crossed") == right["crossed"], entry["file"]
         for key in ("rows", "first_price", "last_price"):
             assert found[key] == right[key], (entry["file"], key)
+        behind = next((h for name, h in HOURS_BEHIND.items() if entry["file"].startswith(name)), 0)
         for key in ("first_time", "last_time"):
-            assert moment(found[key]) == moment(right[key]), (entry["file"], key)
+            written = moment(found[key]) - np.timedelta64(behind, "h")
+            assert written == moment(right[key]), (entry["file"], key)
 
 
 def test_sp500_needs_no_file():
@@ -43,8 +49,8 @@ BARS = {
     "metatrader-no-colons.csv": ["20240116,1430,100,101,99,100.5,7"],
     "kraken-saved-by-pandas.csv": ["0,1,2,3,4,5,6", f"{T},100,101,99,100.5,7,3"],
     "firstrate.txt": ["2024-01-16 14:30:00,100,101,99,100.5,7"],
-    "kibot.txt": ["01/16/2024,14:30,100,101,99,100.5,7"],
-    "histdata-m1.csv": ["20240116 143000;100;101;99;100.5;0"],
+    "kibot.txt": ["01/16/2024,09:30,100,101,99,100.5,7"],
+    "histdata-m1.csv": ["20240116 093000;100;101;99;100.5;0"],
     "dukascopy.csv": [
         "Local time,Open,High,Low,Close,Volume",
         "16.01.2024 15:30:00.000 GMT+0100,100,101,99,100.5,7",
@@ -83,7 +89,7 @@ BARS = {
         "DateTime,BidOpen,BidHigh,BidLow,BidClose,AskOpen,AskHigh,AskLow,AskClose",
         "01/16/2024 14:30:00.000,99,101,99,100,100,102,100,101",
     ],
-    "20240116_a_minute_trade.csv": ["52200000,1000000,1010000,990000,1005000,7"],
+    "20240116_a_minute_trade.csv": ["34200000,1000000,1010000,990000,1005000,7"],
     "20240116_eurusd_minute_quote.csv": ["52200000,99.5,101,99,100,0,100.5,102,100,101,0"],
     "excel-serial.csv": ["Date,Open,Close", "45307.6041666667,100,100.5"],
 }
@@ -115,7 +121,7 @@ TRADES = {
         "2024-01-16D14:30:00.000000000,XBTUSD,Buy,2,100.5",
     ],
     "firstrate-ticks.txt": ["2024-01-16 14:30:00:000000,100.5,30,N,@"],
-    "20240116_a_Trade_Tick.csv": ["52200000,1005000,30,P,2000,0"],
+    "20240116_a_Trade_Tick.csv": ["34200000,1005000,30,P,2000,0"],
 }
 BOOKS = {
     "tardis-snapshot.csv": [

@@ -132,7 +132,7 @@ def test_trades_fill_at_the_next_trade(path):
 def test_start_and_end_choose_a_span():
     tape = whole("sp500", start="2008-01-01", end=2009_01_01)
     days = tape.times_ns.astype("datetime64[ns]").astype("datetime64[D]").astype(str)
-    assert (days[0], days[-1]) == ("2008-01-01", "2008-12-31")
+    assert (days[0], days[-1]) == ("2008-01-01", "2009-01-01")  # when the last bar of 2008 ends
 
 
 TWO = [(0, "A", 10, 10), (DAY, "A", 11, 11), (2 * DAY, "A", 12, 12), (3 * DAY, "A", 13, 13)]
@@ -146,21 +146,19 @@ def test_instruments_carry_only_the_past(path):
 
 
 def test_an_order_lapses_while_its_instrument_is_closed(path):
-    feed = open_feed(write(path, "symbol,open,close", TWO), FREE)
+    rows = [*TWO, (4 * DAY, "A", 14, 14), (4 * DAY, "B", 71, 71)]
+    feed = open_feed(write(path, "symbol,open,close", rows), FREE)
     _, outcomes = trade(feed, lambda obs: float(obs.tick >= 1))
-    assert outcomes["quantity"].T.tolist() == [[0, 1, 0], [0, 0, 1]]
-    assert outcomes["pnl"][:, 1].sum() == 1  # bought at 70, not at the stale 51
+    assert outcomes["quantity"][:2].T.tolist() == [[0, 1], [0, 0]]
+    assert outcomes["price"][outcomes["quantity"][:, 1] > 0, 1] >= 70  # not the stale 51
 
 
-def test_several_files_start_once_each_has_a_price(tmp_path):
+def test_several_files_each_start_with_their_own_first_price(tmp_path):
     a = write(tmp_path / "a.csv", "price", [(n, 10) for n in range(5)])
     b = write(tmp_path / "b.csv", "price", [(n, 50) for n in range(2, 5)])
-    feed = open_feed(f"{a},{b}")
+    feed = open_feed(a, files=[str(b)])
     assert feed.terms.instruments == ["a", "b"]
-    assert seconds(join(list(feed.tapes()))) == [2, 3, 4]
-    write(b, "price", [(n, 50) for n in range(20, 25)])
-    with pytest.raises(InputError, match="after a has ended"):
-        open_feed(a, files=[str(b)])
+    assert whole(f"{a},{b}").quotes["mid"].T.tolist() == [[10] * 5, [0, 0, 50, 50, 50]]
 
 
 def test_columns_become_features_and_sizes_give_imbalance_and_volume(path):
@@ -173,11 +171,13 @@ def test_columns_become_features_and_sizes_give_imbalance_and_volume(path):
     assert tape.quotes["volume"][:, 0].tolist() == [20, 30]
 
 
-def test_volume_is_that_of_a_tick_or_else_a_hundred_positions(path):
+def test_volume_is_that_of_a_tick_and_without_any_there_is_no_root_impact(path):
     trades = [(0, 50, 2), (0.3, 50, 3), (0.6, 50, 5)]
     assert whole(write(path, "price,size", trades)).quotes["volume"][:, 0].tolist() == [2, 5]
     write(path, "price,other", trades)
-    assert whole(path).quotes["volume"][:, 0].tolist() == [20_000, 20_000]
+    assert not whole(path).quotes["eta"].any()
+    quotes = whole(path, volume=20_000).quotes
+    assert (quotes["volume"] == 20_000).all() and quotes["eta"].all()
 
 
 def test_default_costs_are_free_of_scale(path):
@@ -244,7 +244,7 @@ def test_a_split_is_no_loss_and_a_dividend_or_a_crash_is_no_split(path, name):
     write(path, f"open,close,{name}", rows)
     assert whole(path).quotes["mid"].ravel() == pytest.approx([400, 400, 440, 432, 216, 220])
     account, _ = trade(open_feed(path, FREE), lambda obs: 1)
-    assert account.summary()["pnl"] == pytest.approx(220 - 400)
+    assert account.summary()["pnl"] == pytest.approx(220 - 400 + 4 * 2.2)
     assert whole(path, columns={"close": name}).quotes["mid"][2] == 107.8
 
 

@@ -1,35 +1,54 @@
-"""Cut one text or Parquet file into frames of the cells that its plan uses."""
+"""Cut one file into blocks of the cells that its plan uses."""
 
 import io
 import re
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import chain
+from pathlib import Path
 
 import polars as pl
 
 from ..settings.files import FileSettings
 from ..support.errors import InputError
+from .converting import is_json, json_as_csv, sheet_as_csv
 from .plan import ColumnPlan, plan_columns
 from .sniff import SAMPLE_LINES, one_line_a_row, plan_text
 from .sources import Allowance, Source
 
 OVERFLOW = "overflow"  # a column past the last, filled only in rows with too many cells
 TOTAL = re.compile(r'\n"?(?:Grand [Tt]otal|Totals?|Sum|Summe|Gesamt):?"?[,;\t|].*\s*\Z')
-PARQUET_BATCH = 1_000_000
+BATCH_ROWS = 1_000_000
+BINARY = {
+    b"PAR1": partial(pl.scan_parquet, glob=False, hive_partitioning=False),
+    b"ARROW1": partial(pl.scan_ipc, glob=False, hive_partitioning=False),
+}
+# These are held in memory whole, so they count this many times their size.
+PACKED_MEMORY, JSON_MEMORY = 4, 20
 
 
 def open_cells(
-    source: Source, options: FileSettings, allowance: Allowance
+    source: Source, options: FileSettings, allowance: Allowance, depth: bool
 ) -> tuple[ColumnPlan, Iterator[pl.DataFrame]]:
     if source.frame is not None:
         if options.features is None:
             options = options.model_copy(update={"features": ["*"]})
-        return _typed(source.frame, source, options, allowance)
-    if source.head().startswith(b"PAR1"):
-        return _typed(_parquet(source, allowance), source, options, allowance)
+        return _typed(source.frame, source, options, allowance, depth)
+    if source.sheet is not None:
+        source = replace(source, content=sheet_as_csv(source.path, source.sheet))
+    head = source.head()
+    for magic, scan in BINARY.items():
+        if head.startswith(magic):
+            return _typed(
+                scan(_path_or_bytes(source, allowance)), source, options, allowance, depth
+            )
+    if is_json(head):
+        source = replace(source, content=json_as_csv(source.whole(allowance, JSON_MEMORY)))
     blocks = source.blocks(allowance)
     first = one_line_a_row(next(blocks, ""))
-    plan = plan_text(first, source.name, options)
+    plan = plan_text(first, source.place, options)
+    plan.roles.update(plan.deeper if depth else {})
     return plan, _text_frames(plan, chain([first.split("\n", plan.skip)[-1]], blocks))
 
 
@@ -40,7 +59,8 @@ def _used(plan: ColumnPlan) -> list[int]:
 def _text_frames(plan: ColumnPlan, blocks: Iterator[str]) -> Iterator[pl.DataFrame]:
     names = [*map(str, range(len(plan.header))), OVERFLOW]
     as_text: dict[str, type[pl.DataType]] = dict.fromkeys(names, pl.String)
-    typed = as_text | {str(i): pl.Float64 for i in plan.numeric if i not in plan.keys.values()}
+    words = {*plan.keys.values(), *plan.codes}
+    typed = as_text | {str(index): pl.Float64 for index in plan.numeric if index not in words}
     if plan.time.whole and plan.time.form not in ("stamp", "clock"):
         typed[str(plan.keys["time"])] = pl.Int64
 
@@ -68,21 +88,14 @@ def _text_frames(plan: ColumnPlan, blocks: Iterator[str]) -> Iterator[pl.DataFra
         yield frame
 
 
-def _parquet(source: Source, allowance: Allowance) -> pl.LazyFrame:
+def _path_or_bytes(source: Source, allowance: Allowance) -> Path | bytes:
     with source.open() as stream:
-        if isinstance(stream, io.BufferedReader):
-            rows = pl.scan_parquet(source.path, glob=False, hive_partitioning=False)
-        else:
-            packed = io.BytesIO()
-            while chunk := stream.read(2**24):
-                allowance.spend(source, size=4 * len(chunk))  # held in memory, so counted dearer
-                packed.write(chunk)
-            rows = pl.scan_parquet(packed.getvalue())
-    return rows
+        packed = not isinstance(getattr(stream, "raw", None), io.FileIO)
+    return source.whole(allowance, PACKED_MEMORY) if packed else source.path
 
 
 def _typed(
-    rows: pl.LazyFrame, source: Source, options: FileSettings, allowance: Allowance
+    rows: pl.LazyFrame, source: Source, options: FileSettings, allowance: Allowance, depth: bool
 ) -> tuple[ColumnPlan, Iterator[pl.DataFrame]]:
     count = rows.select(pl.len()).collect().item()
     Allowance(rows=allowance.rows).spend(source, rows=count)
@@ -97,10 +110,13 @@ def _typed(
     head = rows.head(SAMPLE_LINES).collect()
     sample = [column.cast(pl.String).fill_null("").to_list() for column in head]
     numeric = [index for index, kind in enumerate(head.dtypes) if kind.is_numeric()]
-    plan = plan_columns(header, sample, source.name, options, numeric=numeric)
+    plan = plan_columns(header, sample, source.place, options, numeric=numeric)
+    plan.roles.update(plan.deeper if depth else {})
+    zone = getattr(head.dtypes[plan.keys.get("time", 0)], "time_zone", None)
+    plan.zone = options.timezone or zone or plan.zone
     rows = rows.select(map(str, _used(plan)))
-    starts = range(0, count, PARQUET_BATCH)
-    return plan, (rows.slice(start, PARQUET_BATCH).collect() for start in starts)
+    starts = range(0, count, BATCH_ROWS)
+    return plan, (rows.slice(start, BATCH_ROWS).collect() for start in starts)
 
 
 def _plain_type(column: pl.Expr, kind: pl.DataType) -> pl.Expr:

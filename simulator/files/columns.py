@@ -3,23 +3,29 @@
 import re
 import tomllib
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 from .numbers import is_empty, number
-from .times import is_clock, is_epoch, match_stamp
+from .times import date_in, is_clock, is_epoch, match_stamp
+from .vendors import is_named
 
 Roles = dict[str, int]  # role -> index of its column
 Sample = Sequence[Sequence[str]]  # [columns][first rows]
 
+KEYS = ("time", "date", "symbol", "security", "contract")
 PRICES = ("bid", "ask", "bid_open", "ask_open", "open", "high", "low", "close", "adjusted", "price")
 SIZES = ("bid_size", "ask_size", "volume")
-ROLES = ("time", "date", "symbol", *PRICES, *SIZES)
+PAYMENTS = ("dividend", "split", "factor", "divisor", "return", "previous_close", "funding")
+CODES = ("event", "side", "maker", "venue", "condition", "suspicious")  # words, read as numbers
+NUMERIC = (*PRICES, *SIZES, *PAYMENTS, *CODES)
+ROLES = (*KEYS, *NUMERIC)
+LEVEL = "level:"  # before the role and number of a book's deeper level
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +35,7 @@ class Layout:
     name: str
     columns: Sequence[str] = ()
     file: str = ""
+    unless: str = ""
     stamp: str = ".*"
     unit: str | None = None
     scale: int = 1
@@ -41,6 +48,7 @@ def _formats() -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_name("formats.toml").read_text(encoding="utf-8"))
 
 
+@lru_cache(maxsize=2**15)
 def plain(name: str) -> str:
     """Reduce a column's name to what matters: `1. Close (USD)` becomes `close`."""
     name = re.sub(r"^\d+[a-z]?\. |(?<=\w) *(\(.*\)|\[\D*\])", "", name)
@@ -86,14 +94,18 @@ def is_order_log(header: Sequence[str]) -> bool:
     return any(names >= set(map(plain, marks)) for marks in _formats()["order_logs"]["columns"])
 
 
-def size_scale(header: Sequence[str], sample: Sample, roles: Roles) -> float:
-    """Return the units in a size of 1, for vendors who write sizes as fractions of a lot."""
-    names = {name.replace(" ", "").casefold() for name in header}
-    sizes = (number(cell) or 0 for role in SIZES if role in roles for cell in sample[roles[role]])
-    for vendor in _formats()["size_units"]:
-        if names >= set(vendor["columns"]) and any(size % 1 for size in sizes):
-            return vendor["units"]
-    return 1.0
+def usual_codes() -> dict[str, Mapping[str, float]]:
+    return _formats()["codes"]
+
+
+def code(cell: str, patterns: Mapping[str, float]) -> float | None:
+    """Return the number of the first pattern that a word fits."""
+    word = cell.strip(' "').removesuffix(".0")
+    return next((value for key, value in patterns.items() if re.fullmatch(key, word, re.I)), None)
+
+
+def are_codes(cells: Sequence[str], patterns: Mapping[str, float]) -> bool:
+    return mostly([code(cell, patterns) is not None for cell in filled(cells)[:50]])
 
 
 def filled(cells: Sequence[str]) -> list[str]:
@@ -138,14 +150,19 @@ def are_serials(cells: Sequence[str]) -> bool:
     return mostly([10_000 < day < 60_000 for day in days]) and mostly(steps or [True])
 
 
-def find_layout(
-    sample: Sample, file_name: str, dated: bool, decimal: str | None
-) -> tuple[Layout, Roles] | None:
-    """Return the first layout that the rows fit. `dated`: the file's name holds a date."""
+def find_layout(sample: Sample, path: str, decimal: str | None) -> tuple[Layout, Roles] | None:
+    """Return the first layout that the rows fit."""
     values = [[number(cell, decimal) for cell in cells] for cells in sample[:12]]
+    name = path.rpartition("/")[2]
     for entry in _formats()["layouts"]:
         layout = Layout(**entry)
-        if not re.search(layout.file, file_name, re.IGNORECASE) or (layout.unit and not dated):
+        if not re.search(layout.file, name, re.I) or (layout.unit and not date_in(name)):
+            continue
+        if layout.unless and (
+            re.search(_formats()["unless"][layout.unless], path, re.I)
+            or is_named("crypto_pair", name)
+            or is_named("currencies", name)
+        ):
             continue
         for columns in _spellings(layout, len(sample)):
             roles = {role: index for index, role in enumerate(columns) if role in ROLES}
@@ -181,11 +198,11 @@ def _cells_fit(role: str, cells: Sequence[str], layout: Layout, roles: Roles) ->
         return fits and re.fullmatch(layout.stamp, some[0]) is not None
     if role == "date":
         return are_stamps(some) or are_serials(some)
-    if role == "flag":
+    if role == "maker":
         return mostly([cell.lower() in ("true", "false") for cell in some])
-    if role in ("text", "symbol"):
+    if role in ("text", "symbol", "venue"):
         return mostly([number(cell) is None and not is_clock(cell) for cell in some])
-    return role == "_" or mostly([number(cell) is not None for cell in some])
+    return role in ("_", *CODES) or mostly([number(cell) is not None for cell in some])
 
 
 def _are_days(cells: Sequence[str]) -> bool:
@@ -197,20 +214,30 @@ def _are_days(cells: Sequence[str]) -> bool:
 def _prices_fit(values: dict[str, list[float | None]], layout: Layout) -> bool:
     """Check that the price columns behave as their roles say, so that no layout fits by luck."""
     prices = {role: column for role, column in values.items() if role in PRICES}
-    levels = []
-    for column in prices.values():
+    levels, bounds = [], []
+    for role, column in prices.items():
         known = [value for value in column if value is not None and value > 0]
         if not known or (layout.scale > 1 and any(value % 1 or value < 100 for value in known)):
             return False
         steps = [max(a / b, b / a) for a, b in pairwise(known)]
         if steps and median(steps) > 1.25 and "symbol" not in values:
             return False
-        levels.append(median(known))
-    if levels and max(levels) > 1.25 * min(levels) and not layout.partner:
+        # A wild day's high may be half as much again as its low.
+        levels += [median(known)] if role not in ("high", "low") else []
+        bounds.append(median(known))
+    apart = levels and (max(levels) > 1.25 * min(levels) or max(bounds) > 2 * min(bounds))
+    if apart and not layout.partner:
         return False
 
     sizes = [size for size in values.get("volume", []) if size]
-    if "price" in prices and sizes and mostly([0.9 < size / levels[0] < 1.1 for size in sizes]):
+    if layout.scale > 1 and any(size % 1 for size in sizes):
+        return False
+    if (
+        "price" in prices
+        and sizes
+        and not layout.partner
+        and mostly([0.9 < size / levels[0] < 1.1 for size in sizes])
+    ):
         return False  # the "size" is a second price
 
     def below(low: str, high: str, share: float) -> bool:
@@ -219,5 +246,5 @@ def _prices_fit(values: dict[str, list[float | None]], layout: Layout) -> bool:
         pairs = [a <= b for a, b in zip(prices[low], prices[high], strict=True) if a and b]
         return not pairs or mostly(pairs, share)
 
-    bounds = [("low", "open"), ("low", "close"), ("open", "high"), ("close", "high")]
-    return below("bid", "ask", 0.6) and all(below(low, high, 0.9) for low, high in bounds)
+    pairs = [("low", "open"), ("low", "close"), ("open", "high"), ("close", "high")]
+    return below("bid", "ask", 0.6) and all(below(low, high, 0.9) for low, high in pairs)

@@ -1,18 +1,28 @@
 """What comes out of the reader."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..support.errors import InputError
 from ..support.text import printable
 
 SHOWN_INSTRUMENTS = 20
 
 Floats = NDArray[np.float64]
 Times = NDArray[np.int64]  # nanoseconds since 1970, UTC
+Columns = dict[str, Floats]  # by role
+
+MINUTE = 60 * 10**9
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+
+class NoTableError(InputError):
+    """A file has no times and prices at all."""
 
 
 def option(name: str, value: str) -> str:
@@ -21,30 +31,85 @@ def option(name: str, value: str) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Instrument:
-    """One instrument's usable rows, oldest first. Arrays are [rows], and finite but for `open`."""
+class Rows:
+    """Arrays with an entry for each time, oldest first. Rows inside have their own times."""
+
+    time: Times
+
+    def between(self, start: int, stop: int) -> Self:
+        """Return the rows stamped from start up to, but without, stop."""
+        span = slice(*self.time.searchsorted([start, stop]))
+
+        def cut(part: Any) -> Any:
+            if isinstance(part, Rows):
+                return part.between(start, stop)
+            if isinstance(part, dict):
+                return {name: cut(values) for name, values in part.items()}
+            return part[span] if isinstance(part, np.ndarray) else part
+
+        return replace(self, **cut(vars(self)))
+
+    def followed_by(self, later: Self) -> Self:
+        def joined(one: Any, other: Any) -> Any:
+            if one is None or other is None:
+                return other if one is None else one
+            if isinstance(one, Rows):
+                return one.followed_by(other)
+            if isinstance(one, dict):
+                return {name: joined(values, other[name]) for name, values in one.items()}
+            return np.concatenate([one, other]) if isinstance(one, np.ndarray) else other
+
+        if not len(self.time):
+            inner = {key: part for key, part in vars(self).items() if isinstance(part, Rows)}
+            return replace(later, **joined(inner, vars(later)))
+        return replace(self, **joined(vars(self), vars(later)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Events(Rows):
+    value: Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trades(Rows):
+    """Trades against the visible book."""
+
+    price: Floats
+    size: Floats | None = None
+    side: Floats | None = None  # 1 where the buyer took, -1 the seller, 0 unknown
+    quotes_before: Times | None = None  # how many quotes of the same time come first
+    late_ns: int = 0  # how long after the quote that reflects it a trade may come; -1 if never
+
+
+@dataclass(frozen=True, kw_only=True)
+class Depth(Rows):
+    levels: Floats  # [rows, (bid, ask), level, (price, size)]; NaN where there is none
+
+
+@dataclass(frozen=True, kw_only=True)
+class Instrument(Rows):
+    """One instrument's usable rows, as priced in the file. A bar's time is that of its start."""
 
     name: str
-    time: Times
     price: Floats  # mid, trade or close
     half_spread: Floats | None = None
-    open: Floats | None = None  # a bar's first price; NaN where the file gives none
-    shares: Floats | None = None  # what one share of the first row has been split into
+    end: Times | None = None  # of a bar
+    open: Floats | None = None  # this and the next two are NaN where the file gives none
+    high: Floats | None = None
+    low: Floats | None = None
     volume: Floats | None = None
     bid_size: Floats | None = None
     ask_size: Floats | None = None
     features: Mapping[str, Floats] = field(default_factory=dict)
-
-    def unsplit(self) -> "Instrument":
-        """Restate it in the first row's shares, so that a split is no gain or loss."""
-        if (shares := self.shares) is None:
-            return self
-        opens = None if self.open is None else self.open * shares
-        volume = None if self.volume is None else self.volume / shares
-        return replace(self, price=self.price * shares, open=opens, volume=volume, shares=None)
+    splits: Events | None = None  # new shares for an old one
+    dividends: Events | None = None  # cash for a share held into the row of that time
+    funding: Events | None = None  # cash for a unit held when that row has ended
+    trades: Trades | None = None
+    depth: Depth | None = None
+    outages: Rows | None = None  # from each until the next row, the data is stale
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class History:
     kind: str  # quotes, book, trades or bars
     instruments: tuple[Instrument, ...]
@@ -55,6 +120,10 @@ class History:
     layout: str
     columns: Mapping[str, str]
     notes: tuple[str, ...]
+    zone: str = "UTC"
+    fees: tuple[float, float] | None = None  # of a crypto venue, to take and to make, in bp
+    # Only resting orders need a book's deeper levels, so they are read when first asked for.
+    with_depth: "Callable[[], History] | None" = None
 
     def describe_dropped(self) -> str:
         return describe_counts(self.dropped)
@@ -74,7 +143,11 @@ class History:
         ]
         for name, one in list(summary["instruments"].items())[:SHOWN_INSTRUMENTS]:
             prices = f"{one['first_price']:.10g} to {one['last_price']:.10g}"
-            lines.append(("Instrument", f"{name}: {one['usable_rows']:,} usable rows, {prices}"))
+            trades = (
+                f", {one['trades']:,} trades" if self.kind != "trades" and "trades" in one else ""
+            )
+            rows = f"{one['usable_rows']:,} usable rows"
+            lines.append(("Instrument", f"{name}: {rows}, {prices}{trades}"))
         if more := self.instruments[SHOWN_INSTRUMENTS:]:
             lines.append(("", f"and {len(more):,} more"))
         lines += [("Note", note) for note in self.notes]
@@ -97,6 +170,11 @@ class History:
                     "last_time": iso_time(one.time[-1]),
                     "first_price": _tidy(one.price[0]),
                     "last_price": _tidy(one.price[-1]),
+                    **{
+                        part: len(rows.time)
+                        for part in ("trades", "splits", "dividends", "funding")
+                        if (rows := getattr(one, part)) is not None
+                    },
                 }
                 for one in self.instruments
             },
@@ -121,4 +199,4 @@ def iso_time(nanoseconds: int) -> str:
 def _tidy(price: float) -> float:
     """Hide the last-bit error of averaging bid and ask, and nothing else."""
     short = float(f"{price:.12g}")
-    return short if abs(short - price) <= 2 * np.spacing(price) else float(price)
+    return short if abs(short - price) <= 2 * np.spacing(abs(price)) else float(price)

@@ -13,14 +13,17 @@ from ..support.errors import InputError
 from ..support.text import counted
 from . import times
 from .cells import OVERFLOW, open_cells
-from .columns import SIZES
+from .columns import SIZES, code
 from .history import Floats, Times, option
+from .naming import Identity
 from .numbers import EMPTY, decimal_mark, parse_numbers
 from .plan import ColumnPlan
 from .sniff import SAMPLE_LINES
 from .sources import Allowance, Source
 
 NO_TIME = np.iinfo(np.int64).min
+# A file is of use even where these cannot be read.
+OPTIONAL = (*SIZES, "high", "low", "return", "previous_close")
 
 
 @dataclass
@@ -31,15 +34,17 @@ class ParsedFile:
     readings: list[Times]
     values: dict[int, Floats]  # by column; NaN where empty, infinite where unreadable
     symbol: np.ndarray | None  # each row's index into `symbols`
-    symbols: list[str]
+    symbols: list[Identity]
     malformed: int  # rows with the wrong number of cells, which are given no time
     example_time: str
     notes: list[str] = field(default_factory=list)
 
 
-def parse_file(source: Source, options: FileSettings, allowance: Allowance) -> ParsedFile:
+def parse_file(
+    source: Source, options: FileSettings, allowance: Allowance, depth: bool
+) -> ParsedFile:
     try:
-        plan, frames = open_cells(source, options, allowance)
+        plan, frames = open_cells(source, options, allowance, depth)
         builder = _Parser(plan, options)
         for frame in frames:
             allowance.spend(source, rows=frame.height)
@@ -48,7 +53,7 @@ def parse_file(source: Source, options: FileSettings, allowance: Allowance) -> P
     except InputError as error:
         if str(error).startswith(str(source)):
             raise
-        raise InputError(f"{source}: {error}") from None
+        raise type(error)(f"{source}: {error}") from None
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         reason = " ".join(str(error).split())[:160]
         raise InputError(
@@ -60,11 +65,11 @@ class _Parser:
     """Turns frames of cells into arrays, keeping count of what could not be read."""
 
     def __init__(self, plan: ColumnPlan, options: FileSettings) -> None:
-        self.plan, self.options = plan, options
+        self.plan, self.options, self.words = plan, options, plan.codes
         self.readings: list[list[Times]] = []
         self.values: dict[int, list[Floats]] = {index: [] for index in plan.numeric}
         self.codes: list[np.ndarray] = []
-        self.symbols: dict[str, int] = {}
+        self.symbols: dict[tuple[str, str], tuple[int, Identity]] = {}
         self.spellings: dict[str, str] = {}
         self.line = plan.skip + 1
         self.malformed = self.text_lines = 0
@@ -73,10 +78,11 @@ class _Parser:
         self.first_unreadable: dict[int, str] = {}
 
     def add(self, frame: pl.DataFrame) -> None:
-        values = {index: self._numbers(frame[str(index)]) for index in self.values}
+        values = {index: self._values(index, frame[str(index)]) for index in self.values}
         if "time" in self.plan.keys:
             cells = self._time_cells(frame)
-            readings = [one.fill_null(NO_TIME).to_numpy() for one in self._times(frame, cells)]
+            readings = self._times(frame, cells, self.plan.zone)
+            readings = [one.fill_null(NO_TIME).to_numpy() for one in readings]
         else:
             cells = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
             readings = [np.full(frame.height, NO_TIME)]
@@ -91,8 +97,8 @@ class _Parser:
             self._count(index, frame[str(index)], np.isinf(column) & keep)
             self.values[index].append(column[rows])
         self.readings.append([one[rows] for one in readings])
-        if "symbol" in self.plan.keys:
-            self.codes.append(self._codes(frame[str(self.plan.keys["symbol"])])[rows])
+        if self.plan.keys.keys() & Identity._fields:
+            self.codes.append(self._codes(frame)[rows])
         if not self.example_time and keep.any():
             self.example_time = str(cells.cast(pl.String)[int(keep.argmax())])
         self.line += frame.height
@@ -100,12 +106,13 @@ class _Parser:
     def finish(self, source: Source) -> ParsedFile:
         rows = sum(len(block[0]) for block in self.readings)
         notes = list(self.plan.notes)
-        sizes = {i for roles in self.plan.groups.values() for r, i in roles.items() if r in SIZES}
+        groups = self.plan.groups.values()
+        optional = {i for roles in groups for role, i in roles.items() if role in OPTIONAL}
         for index, count in self.unreadable.items():
             is_time = index not in self.values
             what = f"{self.first_unreadable[index]} is not a {'time' if is_time else 'number'}"
             what += f" ({counted(count, 'such row')})"
-            if index not in sizes and (count == rows or count > max(2, rows / 100)):
+            if index not in optional and (count == rows or count > max(2, rows / 100)):
                 hint = (
                     ("date_order", "day-first|month-first")
                     if is_time
@@ -123,7 +130,7 @@ class _Parser:
         # Popped, so that only one column at a time is held twice.
         values = {index: np.concatenate(self.values.pop(index)) for index in list(self.values)}
         symbol = np.concatenate(self.codes) if self.codes else None
-        names = list(self.symbols)
+        names = [identity for _, identity in self.symbols.values()]
         return ParsedFile(
             source,
             self.plan,
@@ -135,6 +142,17 @@ class _Parser:
             self.example_time,
             notes,
         )
+
+    def _values(self, index: int, cells: pl.Series) -> Floats:
+        if index in self.words:
+            words = cells.cast(pl.String).fill_null("")
+            codes = {word: float(code(word, self.words[index]) or 0) for word in words.unique()}
+            return words.replace_strict(codes, return_dtype=pl.Float64).to_numpy()
+        if index == self.plan.roles.get("split") and cells.dtype == pl.String:
+            parts = cells.str.extract_groups(r"^\D*([\d.]+)\s*(?:[:/]|-?for-?)\s*([\d.]+)\D*$")
+            new, old = (part.cast(pl.Float64, strict=False) for part in parts.struct.unnest())
+            return (new / old).fill_null(pl.Series(self._numbers(cells))).to_numpy()
+        return self._numbers(cells)
 
     def _numbers(self, cells: pl.Series) -> Floats:
         if cells.dtype == pl.String:
@@ -162,8 +180,8 @@ class _Parser:
         days = days.dt.date() if days.dtype.is_temporal() else days
         return days.cast(pl.String).str.strip_chars().str.strip_suffix(" 00:00:00") + " " + clocks
 
-    def _times(self, frame: pl.DataFrame, cells: pl.Series) -> list[pl.Series]:
-        form, order, zone = self.plan.time.form, self.options.date_order, self.options.timezone
+    def _times(self, frame: pl.DataFrame, cells: pl.Series, zone: str) -> list[pl.Series]:
+        form, order = self.plan.time.form, self.options.date_order
         if cells.dtype.is_temporal():
             return [times.parse_typed(cells, zone)]
         if form in ("stamp", "clock"):
@@ -192,14 +210,13 @@ class _Parser:
         blank = text.str.to_lowercase().is_in(EMPTY).to_numpy()
         words = ~text.str.contains(r"\d").to_numpy() & ~blank
         priced = np.full(frame.height, not values) & ~blank
-        for column in values.values():
-            priced |= np.isfinite(column)
+        for index in values.keys() - self.words.keys():
+            priced |= np.isfinite(values[index])
         keep = ~timeless | (priced & ~words)
         self.text_lines += int((~keep & ~blank).sum())
         unreadable = timeless & keep & ~blank
-        if unreadable.any() and self.options.timezone:  # a repeated hour is well written
-            wall = _Parser(self.plan, FileSettings(date_order=self.options.date_order))
-            unreadable &= wall._times(frame, cells)[0].is_null().to_numpy()
+        if unreadable.any() and self.plan.zone != "UTC":  # a repeated hour is well written
+            unreadable &= self._times(frame, cells, "UTC")[0].is_null().to_numpy()
         self._count(self.plan.keys.get("time", -1), text, unreadable)
         return keep
 
@@ -218,10 +235,16 @@ class _Parser:
         key = name if re.search("[A-Z]{2}[a-z]|[a-z][A-Z]", name) else name.upper()
         return self.spellings.setdefault(key, name)
 
-    def _codes(self, cells: pl.Series) -> np.ndarray:
-        names = cells.cast(pl.String).fill_null("")
-        codes = {
-            name: self.symbols.setdefault(self._symbol(name), len(self.symbols))
-            for name in names.unique(maintain_order=True)
-        }
+    def _codes(self, frame: pl.DataFrame) -> np.ndarray:
+        roles = [role for role in Identity._fields if role in self.plan.keys]
+        parts = [pl.col(str(self.plan.keys[role])).cast(pl.String).fill_null("") for role in roles]
+        names = frame.select(
+            pl.concat_str(parts, separator="\0") if parts[1:] else parts
+        ).to_series()
+        codes = {}
+        for name in names.unique(maintain_order=True):
+            found = Identity(**dict(zip(roles, map(self._symbol, name.split("\0")), strict=False)))
+            if not found.symbol or found.symbol == found.contract:
+                found = Identity(found.security or found.contract, found.security)
+            codes[name] = self.symbols.setdefault(found.key, (len(self.symbols), found))[0]
         return names.replace_strict(codes, return_dtype=pl.Int32).to_numpy()

@@ -1,6 +1,5 @@
 """Gather rows by instrument, across tables and files."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,61 +8,71 @@ from itertools import pairwise
 import numpy as np
 
 from ..support.errors import InputError
-from .clean import Columns, time_order
-from .columns import PRICES, SIZES
-from .history import Times, iso_time, option
+from .clean import Report, time_order
+from .columns import LEVEL, PRICES, SIZES
+from .history import Columns, Floats, Times, iso_time, option
+from .naming import Identity, from_file_name, without_counter
 from .parsing import NO_TIME, ParsedFile
+from .plan import ColumnPlan
+from .quotes import LARGEST
 from .sources import Source
 
 MAX_INSTRUMENTS = 20_000
-_DATE_IN_NAME = r"(?<!\d)(?:19|20)\d\d(?:[-_.]?\d\d){0,5}(?!\d)"
-_FILLER = r"(?i)(?<![a-z])(?:quotes?|trades?|ticks?|orderbook.*|message.*)(?![a-z])"
 
 
 @dataclass
 class Piece:
     """One instrument's rows from one file, in time order."""
 
+    identity: Identity
     source: Source
+    plan: ColumnPlan
     time: Times
     columns: Columns
 
     def price(self, row: int) -> float:
-        return next(self.columns[r][row] for r in ("close", "price", "bid") if r in self.columns)
+        prices = [self.columns[r][row] for r in ("close", "bid", "price") if r in self.columns]
+        return next((price for price in prices if not np.isnan(price)), np.nan)
 
 
-def pieces_of(
-    table: ParsedFile, dropped: Counter[str], notes: list[str]
-) -> Iterator[tuple[str, Piece]]:
-    time, scale = table.readings[0], table.plan.layout.scale
+def pieces_of(table: ParsedFile, report: Report) -> Iterator[Piece]:
+    time, plan = table.readings[0], table.plan
     timed = time != NO_TIME
-    dropped["malformed"] += table.malformed
-    dropped["no time"] += int((~timed).sum()) - table.malformed
-    for symbol, rows in _rows_by_symbol(table, timed, dropped):
+    report.dropped["malformed"] += table.malformed
+    report.dropped["no time"] += int((~timed).sum()) - table.malformed
+    for identity, rows in _rows_by_symbol(table, timed, report.dropped):
         if not len(stamps := time[rows]):
             continue
         order = time_order(stamps)
         if not isinstance(order, slice):
-            notes.append(f"{table.source.name}: rows were out of time order, and are sorted.")
-        for ticker, roles in table.plan.groups.items():
-            columns = {role: table.values[index][rows][order] for role, index in roles.items()}
-            if scale != 1:
-                columns |= {role: columns[role] / scale for role in PRICES if role in columns}
-            if (lot := table.plan.size_scale) != 1:
-                columns |= {role: columns[role] * lot for role in SIZES if role in columns}
-            yield (
-                ticker or symbol or _name(table.source),
-                Piece(table.source, stamps[order], columns),
+            report.notes.append(
+                f"{table.source.name}: rows were out of time order, and are sorted."
             )
+        stamps = stamps[order]
+        for ticker, roles in plan.groups.items():
+            columns = {
+                role: _in_units(table.values[index][rows][order], role, plan)
+                for role, index in roles.items()
+            }
+            symbol = ticker or identity.symbol or from_file_name(table.source, stamps[0])
+            yield Piece(identity._replace(symbol=symbol), table.source, plan, stamps, columns)
+
+
+def _in_units(values: Floats, role: str, plan: ColumnPlan) -> Floats:
+    role = role.split(":")[1] if role.startswith(LEVEL) else role
+    if role in PRICES and plan.price_scale != 1:
+        return np.where(np.isfinite(values) & (values > LARGEST), np.nan, values / plan.price_scale)
+    scale = plan.size_scale if role in SIZES else plan.funding_scale if role == "funding" else 1
+    return values if scale == 1 else values * scale
 
 
 def _rows_by_symbol(
     table: ParsedFile, timed: np.ndarray, dropped: Counter[str]
-) -> Iterator[tuple[str, slice | np.ndarray]]:
+) -> Iterator[tuple[Identity, slice | np.ndarray]]:
     present = [] if table.symbol is None else np.flatnonzero(np.bincount(table.symbol[timed]))
-    names = [table.symbols[code] for code in present if table.symbols[code]]
+    names = [table.symbols[code] for code in present if table.symbols[code].symbol]
     if table.symbol is None or len(names) <= 1:
-        yield "".join(names), slice(None) if timed.all() else timed
+        yield names[0] if names else Identity(), slice(None) if timed.all() else timed
         return
     if len(names) > MAX_INSTRUMENTS:
         raise InputError(
@@ -73,26 +82,29 @@ def _rows_by_symbol(
     rows = np.flatnonzero(timed)
     rows = rows[np.argsort(table.symbol[rows], kind="stable")]
     ends = np.cumsum(np.bincount(table.symbol[rows]))
-    for symbol, own in zip(table.symbols, np.split(rows, ends[:-1]), strict=False):
-        if symbol:
-            yield symbol, own
+    for identity, own in zip(table.symbols, np.split(rows, ends[:-1]), strict=False):
+        if identity.symbol:
+            yield identity, own
         else:
             dropped["no symbol"] += len(own)
 
 
-def _name(source: Source) -> str:
-    """Name an instrument after its file, less the dates that set daily files apart."""
-    stem = re.sub(r"(?i)(\.(csv|tsv|txt|dat|parquet|pq|zip|gz|bz2|xz))+$", "", source.name)
-    stem = re.sub(r"_\d{8}_\d{8}_(?=orderbook|message)", "_", stem)
-    stem = re.sub(_FILLER, "", re.sub(_DATE_IN_NAME, "", stem))
-    return (
-        re.sub(r"([-_ .])[-_ .]+", r"\1", stem).strip("-_ .,") or source.path.resolve().parent.name
-    )
+def by_instrument(pieces: list[Piece]) -> dict[str, list[Piece]]:
+    """A security keeps its first symbol. Where two share one, each has its code after it."""
+    groups: dict[tuple[str, str], list[Piece]] = {}
+    for piece in sorted(pieces, key=lambda one: one.time[0]):
+        groups.setdefault(piece.identity.key, []).append(piece)
+    firsts = [some[0].identity for some in groups.values()]
+    uses = Counter(identity.symbol for identity in firsts)
+    names = (" ".join(filter(None, one)) if uses[one.symbol] > 1 else one.symbol for one in firsts)
+    return dict(zip(names, groups.values(), strict=True))
 
 
-def follow_on(pieces: dict[str, list[Piece]]) -> bool:
-    """Whether files with unrelated names (monday.csv, tuesday.csv) are one instrument's."""
-    ordered = sorted((one for some in pieces.values() for one in some), key=lambda one: one.time[0])
+def follow_on(pieces: list[Piece]) -> bool:
+    """Whether files named only for their turn (monday.csv, tuesday.csv) are one instrument's."""
+    ordered = sorted(pieces, key=lambda one: one.time[0])
+    if len({without_counter(one.identity.symbol, one.time[0]) for one in ordered}) > 1:
+        return False
     return all(
         early.time[-1] < late.time[0] and abs(early.price(-1) - late.price(0)) < 0.1 * late.price(0)
         for early, late in pairwise(ordered)
@@ -104,12 +116,15 @@ def select(pieces: dict[str, list[Piece]], symbols: Sequence[str]) -> dict[str, 
         raise InputError(
             "No row has a usable time. Check the file, and the time zone if one is set."
         )
+    chosen = {}
     for symbol in symbols:
-        if symbol not in pieces:
+        found = {n: some for n, some in pieces.items() if symbol in (n, *some[0].identity[:2])}
+        if not found:
             raise InputError(
                 f"There is no instrument {symbol!r}. Choose from {', '.join(list(pieces)[:30])}."
             )
-    return {name: pieces[name] for name in symbols or sorted(pieces)}
+        chosen |= found
+    return chosen or dict(sorted(pieces.items()))
 
 
 def join(pieces: list[Piece], dropped: Counter[str]) -> tuple[Times, Columns]:

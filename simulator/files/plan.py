@@ -1,6 +1,5 @@
 """Decide from a table's first rows what its columns mean."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -8,44 +7,71 @@ from itertools import pairwise
 from ..settings.files import FileSettings
 from ..support.errors import InputError
 from . import columns as known
-from .columns import PRICES, ROLES, SIZES, Layout, Roles, Sample, filled, has_price, mostly
-from .history import option
+from .columns import CODES, KEYS, NUMERIC, PRICES, SIZES, Layout, Roles, Sample, filled, has_price
+from .history import NoTableError, option
 from .numbers import decimal_mark, number
+from .quotes import MOST_LEVELS
+from .roles import deeper_levels, find_keys, listed, lone_price, named, numeric_roles, side_by_side
 from .time_columns import TimeForm, choose_time
-from .times import date_in
+from .times import date_in, zone_of
+from .vendors import Vendor, is_named, recognise, venue_in
 
 FEATURE = "feature:"  # before a feature's name, where it stands among roles
+NAMED = "named columns"
+QUOTED = {"bid", "ask", "bid_size", "ask_size"}
+TRADED = {"price", "volume", *CODES}
+BAR = {"open", "high", "low", "close", "volume", "bid_open", "ask_open", "dividend", "split"}
+SHOW_ACTIONS = {"adjusted", "factor", "divisor", "return", "previous_close"}
 
 
 @dataclass(kw_only=True)
 class ColumnPlan:
     layout: Layout
     header: list[str]
-    keys: Roles  # time, date and symbol
+    keys: Roles  # when a row is, and of what
     # Numeric roles for each instrument that has columns of its own; else one entry, named "".
     groups: dict[str, Roles]
+    own_columns: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # theirs, by name
+    deeper: Roles = field(default_factory=dict)  # a book's other levels, read only on demand
+    vendor: Vendor = field(default_factory=Vendor)
+    venue: str | None = None  # of crypto
     kind: str = ""
     time: TimeForm = field(default_factory=TimeForm)
+    zone: str = "UTC"
+    stamps: str | None = None
+    adjusted_close: bool = False
     decimal: str | None = None
+    price_scale: float = 1.0
     size_scale: float = 1.0
+    funding_scale: float = 1.0
     separator: str = ","
     skip: int = 0  # lines above the data
     usual_separators: int = 0  # on a line of data
     notes: list[str] = field(default_factory=list)
 
     @property
+    def roles(self) -> Roles:
+        return next(iter(self.groups.values()))
+
+    @property
     def numeric(self) -> list[int]:
         return sorted({index for roles in self.groups.values() for index in roles.values()})
 
+    @property
+    def codes(self) -> dict[int, Mapping[str, float]]:
+        """The columns of words, and the number that each pattern in them stands for."""
+        tables = {**known.usual_codes(), **self.vendor.codes}
+        return {self.roles[role]: tables.get(role, {}) for role in CODES if role in self.roles}
+
     def describe(self) -> dict[str, str]:
-        roles = self.keys | next(iter(self.groups.values()))
+        roles = self.keys | self.roles
         return {role: self.header[i] or f"column {i + 1}" for role, i in roles.items()}
 
 
 def plan_columns(
     header: list[str],
     sample: Sample,
-    file_name: str,
+    path: str,
     options: FileSettings,
     separator: str = ",",
     labels: Sequence[list[str]] = (),
@@ -53,245 +79,210 @@ def plan_columns(
 ) -> ColumnPlan:
     """Plan a table. `labels` are the other lines above the data, which may name instruments."""
     header = [] if known.is_numbering(header) else header
+    file_name = path.rpartition("/")[2]
     asked = {role.strip().lower(): name for role, name in options.columns.items()}
     # close=AAPL,MSFT names one column of closes for each instrument.
     several = str(asked.get("close", "")).split(",") if asked.get("close") not in header else []
     if several[1:]:
         asked["close"] = several[0]
-    chosen = {role: _chosen(role, name, header, sample) for role, name in asked.items()}
+    chosen = {role: named(role, name, header, sample) for role, name in asked.items()}
     if header or has_price(chosen):
-        plan = _by_name(header or [""] * len(sample), sample, chosen, labels)
+        vendor = recognise(NAMED, header, sample, path)
+        usual = {role: named(role, name, header, sample) for role, name in vendor.columns.items()}
+        plan = _by_name(header or [""] * len(sample), sample, usual | chosen, labels)
     else:
-        plan = _by_layout(sample, file_name, options, separator, chosen)
+        plan = _by_layout(sample, path, options, separator, chosen)
+        vendor = recognise(plan.layout.name, header, sample, path)
     if several[1:]:
-        plan.groups = {n.strip(): {"close": _chosen("close", n, header, sample)} for n in several}
-    for name in options.features or ():
-        others = _unused(plan, sample, numeric) if name == "*" else [name]
-        for roles in plan.groups.values():
-            roles |= {FEATURE + one: _chosen("feature", one, header, sample) for one in others}
-        if name == "*" and others:
-            plan.notes.append(f"Agents see {_listed(others)}. Choose with market.features.")
-    roles = next(iter(plan.groups.values()))
+        plan.groups = {n.strip(): {"close": named("close", n, header, sample)} for n in several}
+    for role in set(vendor.ignore) - chosen.keys() - {"volume" if options.size_scale else ""}:
+        plan.roles.pop(role, None)
     if not plan.layout.partner or plan.keys:
-        plan.time = choose_time(
-            plan.keys,
-            plan.header,
-            sample,
-            date_in(file_name),
-            options.time_unit or plan.layout.unit,
-        )
-    plan.kind = plan.layout.kind or _kind(plan, roles, sample)
-    for group in plan.groups.values():
-        _keep_needed(plan, group)
-    cells = [cell for index in roles.values() for cell in sample[index]]
+        unit = options.time_unit or plan.layout.unit
+        plan.time = choose_time(plan.keys, plan.header, sample, date_in(file_name), unit)
+    plan.vendor, plan.kind = vendor, plan.layout.kind or _kind(plan, sample)
+    _add_features(plan, options.features or (), sample, numeric)
+    for roles in plan.groups.values():
+        _keep_needed(plan, roles, sample)
+    if plan.kind == "book":
+        plan.deeper = deeper_levels(plan.roles, plan.header, MOST_LEVELS)
+    cells = [cell for role, i in plan.roles.items() if role not in CODES for cell in sample[i]]
     plan.decimal = options.decimal or decimal_mark(cells, separator)
-    plan.size_scale = options.size_scale or known.size_scale(header, sample, roles)
-    if plan.size_scale != 1 and not options.size_scale:
-        plan.notes.append(
-            f"A size of 1 is taken as {plan.size_scale:,.0f} units, this vendor's lot."
-        )
+    _settle_times(plan, sample, options)
+    _settle_units(plan, sample, file_name, options)
+    exchanges = (sample[i][0] for i in known.candidates(header).get("exchange", []))
+    plan.venue = venue_in([*exchanges, file_name]) or vendor.venue
     return plan
 
 
-def _unused(plan: ColumnPlan, sample: Sample, numeric: Sequence[int] | None) -> list[str]:
-    """Name the numeric columns that have no role, nor the name of one."""
-    if numeric is None:
-        numeric = [i for i, cells in enumerate(sample) if known.are_numbers(cells)]
-    taken = {*plan.keys.values(), *plan.numeric}
-    for table in ("names", "book_names"):
-        found = known.candidates(plan.header, table).values()
-        taken |= {i for indexes in found for i in indexes if len(plan.header[i]) > 2}
-    owned = re.compile("|".join(rf"(^|[\W_]){re.escape(t)}([\W_]|$)" for t in plan.groups))
-    names = (plan.header[i] for i in numeric if i not in taken)
-    return [name for name in names if name and ("" in plan.groups or not owned.search(name))]
-
-
-def _chosen(role: str, name: str, header: list[str], sample: Sample) -> int:
-    if role not in (*ROLES, "feature"):
-        raise InputError(f"{role!r} is not a column's role. Choose from {', '.join(ROLES)}.")
-    for spell in (str.strip, str.casefold, known.plain):
-        names = [spell(one) for one in header]
-        if spell(str(name)) and spell(str(name)) in names:
-            return names.index(spell(str(name)))
-    if re.fullmatch(r"[0-9]{1,4}", str(name)) and 1 <= int(name) <= len(sample):
-        return int(name) - 1
-    choices = _listed(header) if header else f"the numbers 1 to {len(sample)}"
-    raise InputError(f"there is no column {name!r} for the {role}. Choose from {choices}.")
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(repr(name[:40]) for name in names[:20]) + (", ..." if len(names) > 20 else "")
-
-
 def _by_layout(
-    sample: Sample, file_name: str, options: FileSettings, separator: str, chosen: Roles
+    sample: Sample, path: str, options: FileSettings, separator: str, chosen: Roles
 ) -> ColumnPlan:
     cells = (cell for column in sample[1:12] for cell in column[:50])
-    decimal = options.decimal or decimal_mark(cells, separator)
-    found = known.find_layout(sample, file_name, date_in(file_name) is not None, decimal)
+    found = known.find_layout(sample, path, options.decimal or decimal_mark(cells, separator))
     if found is None:
-        raise InputError(
-            f"there is no header, and rows such as {_listed([cells[0] for cells in sample])} fit "
+        raise NoTableError(
+            f"there is no header, and rows such as {listed([cells[0] for cells in sample])} fit "
             "no known layout. Times counted from midnight need the date in the file's name, as in "
             "20240131_quote.csv. Add a header, or number the columns: "
             f"{option('columns', 'time=1')}, and likewise bid and ask, or price, or close."
         )
     layout, roles = found
     roles |= chosen
-    keys = {role: roles.pop(role) for role in ("time", "date", "symbol") if role in roles}
+    keys = {role: roles.pop(role) for role in KEYS if role in roles}
     return ColumnPlan(layout=layout, header=[""] * len(sample), keys=keys, groups={"": roles})
 
 
 def _by_name(
     header: list[str], sample: Sample, chosen: Roles, labels: Sequence[list[str]]
 ) -> ColumnPlan:
-    options = known.candidates(header)
-    keys = _keys(header, sample, options, chosen)
+    keys = find_keys(header, sample, chosen)
     taken = {*keys.values(), *chosen.values()}
     names = ["" if index in taken else name for index, name in enumerate(header)]
-    given = {role: index for role, index in chosen.items() if role in (*PRICES, *SIZES)}
-    layout = Layout(name="named columns")
-    groups = {} if has_price(given) else _instrument_columns(names, sample, labels)
-    if not groups:
-        roles = _numeric_roles(names, sample)
-        if has_price(book := _numeric_roles(names, sample, "book_names")) and "bid" not in roles:
-            roles, layout = roles | book, Layout(name="named columns", kind="book")
+    given = {role: index for role, index in chosen.items() if role in NUMERIC}
+    plan = ColumnPlan(layout=Layout(name=NAMED), header=header, keys=keys, groups={})
+    plan.own_columns = {} if has_price(given) else side_by_side(names, sample, labels)
+    for ticker, own in plan.own_columns.items():
+        places = list(own.values())
+        roles = numeric_roles(list(own), [sample[index] for index in places])
+        plan.groups[ticker] = {role: places[place] for role, place in roles.items()}
+    if not plan.groups:
+        roles = numeric_roles(names, sample)
         if "price" in given or "close" in given:  # asking for a price overrules the quotes
-            rivals = ("bid", "ask", "close", "adjusted", "price")
+            rivals = {"bid", "ask", "close", "price", *SHOW_ACTIONS}
             roles = {role: index for role, index in roles.items() if role not in rivals}
-            layout = Layout(name="named columns")
-        groups = {"": roles | given}
-    roles = next(iter(groups.values()))
-    if not has_price(roles):
-        raise InputError(
-            f"no price is recognised among the columns {_listed(header)}. Name it with "
+        elif has_price(book := numeric_roles(names, sample, "book_names")) and "bid" not in roles:
+            roles, plan.layout = roles | book, Layout(name=NAMED, kind="book")
+        plan.groups = {"": roles | given if has_price(roles | given) else lone_price(names, sample)}
+    if not has_price(plan.roles):
+        raise NoTableError(
+            f"no price is recognised among the columns {listed(header)}. Name it with "
             f"{option('columns', 'close=NAME')}, or likewise price, or bid and ask. "
             "For several instruments, list their closes: A,B."
         )
-    if known.is_order_log(header) and "bid" not in roles and not has_price(given):
+    if known.is_order_log(header) and "bid" not in plan.roles and not has_price(given):
         raise InputError(
             "these rows are changes to an order book, not quotes or trades. "
             "Export the best bid and ask, or book snapshots."
         )
-    return ColumnPlan(layout=layout, header=header, keys=keys, groups=groups)
+    return plan
 
 
-def _keys(
-    header: list[str], sample: Sample, options: Mapping[str, list[int]], chosen: Roles
-) -> Roles:
-    keys = {
-        role: index
-        for role in ("time", "date", "symbol")
-        for index in [i for i in options.get(role, []) if _could_be(role, sample[i])][:1]
-        if index not in chosen.values()
-    }
-    if (
-        "time" in chosen
-        and "date" not in chosen
-        and not known.are_times_of_day(sample[chosen["time"]])
-    ):
-        keys.pop("date", None)
-    if "date" in chosen and "time" in keys and not known.are_times_of_day(sample[keys["time"]]):
-        del keys["time"]
-    keys |= {role: chosen[role] for role in ("time", "date", "symbol") if role in chosen}
-    if "time" not in keys and "date" not in keys:
-        # An index saved by pandas has no name, or that of its header row.
-        dated = [
-            i
-            for i, cells in enumerate(sample)
-            if i != keys.get("symbol") and known.are_dates(cells)
-        ]
-        if len(dated) != 1:
-            raise InputError(
-                f"no time is recognised among the columns {_listed(header)}. "
-                f"Name it with {option('columns', 'time=NAME')}."
-            )
-        keys["time"] = dated[0]
-    return keys
-
-
-def _could_be(role: str, cells: Sequence[str]) -> bool:
-    return any(role == "symbol" or re.search(r"\d", cell) for cell in filled(cells))
-
-
-def _numeric_roles(names: Sequence[str], sample: Sample, table: str = "names") -> Roles:
-    roles = {}
-    for role, indexes in known.candidates(names, table).items():
-        if role in SIZES:  # a column of zeros gives way to one that is filled
-            indexes = sorted(indexes, key=lambda i: not any(map(number, sample[i][:50])))
-        if role in PRICES:
-            twins = [i for i in indexes if known.plain(names[i]) == known.plain(names[indexes[0]])]
-            if any(sample[i] != sample[twins[0]] for i in twins):
-                raise InputError(
-                    f"several columns could be the {role}: {_listed([names[i] for i in twins])}. "
-                    f"Choose by name or number with {option('columns', f'{role}={twins[0] + 1}')}."
-                )
-        if role in (*PRICES, *SIZES):
-            roles[role] = indexes[0]
-    return roles
-
-
-def _instrument_columns(
-    names: list[str], sample: Sample, labels: Sequence[list[str]]
-) -> dict[str, Roles]:
-    """Find instruments side by side: a line of tickers, or names such as AAPL.Close."""
-    splits = [list(zip(row, names, strict=False)) for row in labels if _labels_all(row, names)]
-    if not has_price(known.candidates(names)) and not has_price(
-        known.candidates(names, "book_names")
-    ):
-        ticker = r"(?P<ticker>\^?[A-Z][A-Z0-9]*(?:[-.=][A-Z0-9]+)*)"
-        for pattern in (rf"\W*{ticker}[\W_]+(?P<name>.+)", rf"(?P<name>.+?)[ _.,']+{ticker}\W*"):
-            matches = [re.fullmatch(pattern, name[:80]) for name in names]
-            splits.append([(m["ticker"], m["name"]) if m else ("", "") for m in matches])
-    for split in splits:
-        members: dict[str, list[int]] = {}
-        for index, (ticker, name) in enumerate(split):
-            if ticker and name:
-                members.setdefault(ticker, []).append(index)
-        groups = {}
-        for ticker, indexes in members.items():
-            roles = _numeric_roles([split[i][1] for i in indexes], [sample[i] for i in indexes])
-            groups[ticker] = {role: indexes[place] for role, place in roles.items()}
-        shapes = {frozenset(roles) for roles in groups.values()}
-        if len(shapes) == 1 and has_price(*shapes):
-            return groups
-    return {}
-
-
-def _labels_all(row: list[str], names: list[str]) -> bool:
-    """Whether a line has a ticker, and not a unit or a heading, over every named column."""
-    tickers = [label for label, name in zip(row, names, strict=False) if name]
-    return all(re.fullmatch(r"\^?[A-Z0-9][-A-Z0-9.=^/_]*", label) for label in tickers)
-
-
-def _kind(plan: ColumnPlan, roles: Roles, sample: Sample) -> str:
+def _kind(plan: ColumnPlan, sample: Sample) -> str:
+    roles = plan.roles
     if "bid" in roles and "ask" in roles:
         if "bid_open" in roles and "ask_open" in roles:
             return "bars"
         # A quote feed may carry the day's open too, but there it stands still.
         opens = sample[roles["open"]] if "open" in roles else []
-        moving = mostly([a != b for a, b in pairwise(opens)], 0.3)
+        moving = known.mostly([a != b for a, b in pairwise(opens)], 0.3)
         return "bars" if moving and ("close" in roles or "price" in roles) else "quotes"
     if not {"close", "open", "high", "low"}.isdisjoint(roles):
         return "bars"
     return "bars" if plan.time.daily else "trades"
 
 
-def _keep_needed(plan: ColumnPlan, roles: Roles) -> None:
-    if plan.kind == "bars" and "price" in roles:
-        roles.setdefault("close", roles["price"])
-    needed = {"bid", "ask", "bid_size", "ask_size"} if "bid" in roles and "ask" in roles else set()
+def _add_features(
+    plan: ColumnPlan, names: Sequence[str], sample: Sample, numeric: Sequence[int] | None
+) -> None:
+    if "*" in names:
+        others = _unused(plan, sample, numeric)
+        names = [*others, *(name for name in names if name != "*")]
+        if others:
+            plan.notes.append(f"Agents see {listed(others)}. Choose with market.features.")
+    for ticker, roles in plan.groups.items():
+        own = plan.own_columns.get(ticker, {})
+        for name in names:
+            index = own[name] if name in own else named("feature", name, plan.header, sample)
+            roles[FEATURE + name] = index
+
+
+def _unused(plan: ColumnPlan, sample: Sample, numeric: Sequence[int] | None) -> list[str]:
+    """Name the numeric columns that neither have a role nor look like a price or a size."""
+    if numeric is None:
+        numeric = [index for index, cells in enumerate(sample) if known.are_numbers(cells)]
+    # A short name such as `s` has a role only where nothing better has it.
+    shown = {"return", "funding", *CODES}
+    free = set(numeric) - set(plan.keys.values())
+    free -= {i for roles in plan.groups.values() for role, i in roles.items() if role not in shown}
+    free -= set(deeper_levels(plan.roles, plan.header, 1000).values() if plan.layout.kind else ())
+    owned = {index for own in plan.own_columns.values() for index in own.values()}
+    columns = {plan.header[index]: index for index in sorted(free - owned)}
+    first, *rest = [*plan.own_columns.values()] or [{}]
+    columns |= {name: i for name, i in first.items() if all(name in own for own in rest)}
+    return [
+        name
+        for name, index in columns.items()
+        if name and index in free and (len(name) <= 2 or known.candidates([name]).keys() <= shown)
+    ]
+
+
+def _keep_needed(plan: ColumnPlan, roles: Roles, sample: Sample) -> None:
+    quoted = "bid" in roles and "ask" in roles
+    needed = {"funding"} | (QUOTED if quoted else set())
     if plan.kind == "bars":
-        needed |= {"open", "close", "volume", "bid_open", "ask_open"}
-        if "bid" not in roles and roles.get("adjusted") != roles.get("close"):
-            needed.add("adjusted")
+        if "price" in roles:
+            roles.setdefault("close", roles["price"])
         adjusted = {
-            plan.header[roles[r]].lower().count("adj") for r in ("open", "close") if r in roles
+            role: "adj" in plan.header[roles[role]].lower()
+            for role in ("open", "high", "low", "close")
+            if role in roles
         }
-        if len(adjusted) > 1:
-            needed.remove("open")
+        plan.adjusted_close = adjusted.get("close", False)
+        needed |= BAR | (set() if plan.adjusted_close else SHOW_ACTIONS)
+        needed -= {role for role in adjusted if adjusted[role] != plan.adjusted_close}
+        needed -= {"high", "low", "close"} if quoted else set()
+        if "open" in roles and "open" not in needed:
             plan.notes.append("Only one of open and close is adjusted, so orders fill at closes.")
-    elif plan.kind == "trades":
-        needed |= {"price", "volume"}
+    elif plan.kind == "trades" or _has_trades(plan, sample):
+        needed |= TRADED - (
+            {"event"} if plan.kind == "trades" and not plan.layout.partner else set()
+        )
     for role in [role for role in roles if role not in needed and not role.startswith(FEATURE)]:
         del roles[role]
+
+
+def _has_trades(plan: ColumnPlan, sample: Sample) -> bool:
+    """Whether trades come among these quotes. A last price on every row is not a trade each."""
+    roles = plan.roles
+    if "price" not in roles or "volume" not in roles:
+        return False
+    if "event" in roles and known.are_codes(sample[roles["event"]], plan.codes[roles["event"]]):
+        return True
+    roles.pop("event", None)
+    pairs = zip(sample[roles["price"]], sample[roles["bid"]], sample[roles["ask"]], strict=True)
+    alone = [not filled(sides) for price, *sides in pairs if filled([price])]
+    sparse = plan.kind != "book" and len(alone) < len(sample[roles["price"]]) / 2
+    return bool(alone) and (all(alone) or sparse)
+
+
+def _settle_times(plan: ColumnPlan, sample: Sample, options: FileSettings) -> None:
+    # A date is the same in every zone.
+    usual = None if plan.time.daily else plan.vendor.zone
+    stamps = filled(sample[plan.keys["time"]]) if "time" in plan.keys else []
+    plan.zone = options.timezone or usual or zone_of(stamps) or "UTC"
+    if usual and not options.timezone:
+        plan.notes.append(
+            f"{plan.vendor.name}: times are in {usual}, unless market.timezone is set."
+        )
+    at_end = stamps and known.candidates([plan.header[plan.keys["time"]]]).get("end")
+    plan.stamps = None if plan.time.daily else "end" if at_end else plan.vendor.stamps
+
+
+def _settle_units(plan: ColumnPlan, sample: Sample, file_name: str, options: FileSettings) -> None:
+    def cells(roles: Sequence[str]) -> list[str]:
+        return [c for role in roles if role in plan.roles for c in filled(sample[plan.roles[role]])]
+
+    vendor, prices = plan.vendor, cells(PRICES) if plan.vendor.scale != 1 else []
+    whole = all(cell.lstrip("-").isdigit() for cell in prices) and any(len(c) > 6 for c in prices)
+    plan.price_scale = vendor.scale if whole else plan.layout.scale
+    plan.funding_scale = 0.01 if any("%" in cell for cell in cells(["funding"])) else 1.0
+    lots = vendor.fractional_lots
+    if plan.kind != "bars" and is_named("currencies", file_name):
+        lots = 1e6  # no fraction of a euro is ever quoted
+    fractions = lots != 1 and any((number(cell) or 0) % 1 for cell in cells(SIZES))
+    plan.size_scale = options.size_scale or (lots if fractions else vendor.lots)
+    if plan.size_scale != 1 and not options.size_scale:
+        plan.notes.append(
+            f"A size of 1 is taken as {plan.size_scale:,.0f} units, this vendor's lot."
+        )

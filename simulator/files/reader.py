@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,79 +12,67 @@ import numpy as np
 
 from ..settings.files import FileSettings
 from ..support.errors import InputError
-from .clean import clean
+from ..support.text import counted
+from .clean import Cleaner, Report
+from .crypto import crypto_fees
 from .frames import is_frame
-from .history import History, describe_counts, option
+from .history import History, Instrument, NoTableError, describe_counts, option
 from .parsing import NO_TIME, ParsedFile, parse_file
-from .pieces import Piece, follow_on, join, pieces_of, select
+from .pieces import Piece, by_instrument, follow_on, join, pieces_of, select
+from .plan import ColumnPlan
+from .sessions import Session
 from .sources import Allowance, Source, find_sources
 from .times import check_zone
+from .vendors import is_named
+
+# Where quotes and trades come as two streams, a trade may be stamped this long after its quote.
+LATE_TRADE_NS = 50 * 10**6
 
 
-def read_history(paths: Any, options: FileSettings | None = None) -> History:
+def read_history(paths: Any, options: FileSettings | None = None, depth: bool = False) -> History:
     """Read files, folders, zips, patterns or frames. Raises `InputError` on anything unusable."""
     options = options or FileSettings()
     if options.timezone is not None:
         check_zone(options.timezone)
+    Session(options.session)  # refused before a long read
     given = [paths] if isinstance(paths, str | Path) or is_frame(paths) else list(paths)
     if not given:
         raise InputError("No data file was named. Give a file or a folder.")
-    batches = [find_sources(path) for path in given]
+    sources = [source for path in given for source in find_sources(path)]
     declared = Allowance()
-    for source in (source for batch in batches for source in batch):
+    for source in sources:
         declared.spend(source, size=source.size)
-    allowance, seen = Allowance(), set[Source]()
-    tables = [table for batch in batches for table in _tables(batch, options, allowance, seen)]
-    kind = _one_kind(tables)
+    tables = _tables(sources, options, depth)
+    plan = _leading_plan(tables)
     _settle_date_order(tables)
 
-    dropped = Counter[str](
-        {"empty": 0} | ({"crossed": 0, "stub quote": 0} if kind in ("quotes", "book") else {})
-    )
-    always = set(dropped)
-    notes = [note for table in tables for note in table.notes]
+    always = ["empty", *(("crossed", "stub quote") if plan.kind in ("quotes", "book") else ())]
+    report = Report(Counter(dict.fromkeys(always, 0)), [n for one in tables for n in one.notes])
     rows = sum(len(table.readings[0]) for table in tables)
     files = tuple(str(table.source) for table in tables)
-    plan = tables[0].plan
-    pieces: dict[str, list[Piece]] = {}
-    named = any(table.symbol is not None or "" not in table.plan.groups for table in tables)
-    while tables:  # popped, so that a table's memory goes once its pieces are copied
-        for name, piece in pieces_of(tables.pop(0), dropped, notes):
-            pieces.setdefault(name, []).append(piece)
-    piece = None
-    if not named and len(pieces) > 1 and follow_on(pieces):
-        pieces = {
-            batches[0][0].path.parent.name or "data": [
-                one for some in pieces.values() for one in some
-            ]
-        }
-        notes.append("The files follow one another in time and price, so they are one history.")
-    pieces = select(pieces, options.symbols)
+    venue = next(filter(None, (table.plan.venue for table in tables)), None)
+    pieces = select(_gathered(tables, report), options.symbols)
     first = min(one.time[0] for some in pieces.values() for one in some)
     last = max(one.time[-1] for some in pieces.values() for one in some)
+    found = (_instrument(name, pieces.pop(name), plan, options, report) for name in list(pieces))
+    instruments = tuple(filter(None, found))
 
-    instruments = []
-    for name in list(pieces):
-        instrument = clean(name, kind, *join(pieces.pop(name), dropped), dropped, notes)
-        if len(instrument.time):
-            instruments.append(instrument)
-        else:
-            notes.append(f"{name} has no usable row, and is left out.")
-    counts = {reason: count for reason, count in dropped.items() if count or reason in always}
+    counts = {why: count for why, count in report.dropped.items() if count or why in always}
     if not instruments:
         raise InputError(
             f"{files[0]} has no usable row ({describe_counts(counts)}). Check which column "
             f"is which, and name them with {option('columns', 'ROLE=NAME')}."
         )
-    if dropped["crossed"] > rows / 2:
+    if report.dropped["crossed"] > rows / 2:
         raise InputError(
             f"{files[0]}: the bid is above the ask in most rows, so the two look swapped. "
             f"Name them with {option('columns', 'bid=NAME')}, and likewise ask."
         )
-    notes = list(dict.fromkeys(notes))
+    fees = crypto_fees(venue, instruments, sources[0].place)
+    notes = list(dict.fromkeys([*_describe_payments(instruments), *report.notes]))
     return History(
-        kind=kind,
-        instruments=tuple(instruments),
+        kind=plan.kind,
+        instruments=instruments,
         rows=rows,
         span=(int(first), int(last)),
         dropped=counts,
@@ -91,22 +80,81 @@ def read_history(paths: Any, options: FileSettings | None = None) -> History:
         layout=plan.layout.name,
         columns=plan.describe(),
         notes=(*notes[:12], f"And {len(notes) - 12:,} more notes.") if notes[13:] else tuple(notes),
+        zone=plan.zone,
+        fees=fees,
+        with_depth=cache(lambda: read_history(given, options, True)) if plan.deeper else None,
     )
 
 
-def _tables(
-    sources: list[Source], options: FileSettings, allowance: Allowance, seen: set[Source]
-) -> Iterator[ParsedFile]:
+def _gathered(tables: list[ParsedFile], report: Report) -> dict[str, list[Piece]]:
+    named = any(table.symbol is not None or "" not in table.plan.groups for table in tables)
+    pieces: list[Piece] = []
+    while tables:  # popped, so that a table's memory goes once its pieces are copied
+        pieces += pieces_of(tables.pop(0), report)
+    if not named and len({piece.identity for piece in pieces}) > 1 and follow_on(pieces):
+        report.notes.append(
+            "The files follow one another in time and price, so they are one history."
+        )
+        return {pieces[0].source.path.resolve().parent.name: pieces}
+    return by_instrument(pieces)
+
+
+def _instrument(
+    name: str, pieces: list[Piece], plan: ColumnPlan, options: FileSettings, report: Report
+) -> Instrument | None:
+    """Clean an instrument's rows. Trades in files of their own join its quotes."""
+    halves = []
+    for is_tape in (False, True):
+        own = [one for one in pieces if (one.plan.kind == "trades" != plan.kind) == is_tape]
+        if not own:
+            halves.append(None)
+            continue
+        path, own_plan, rows = own[0].source.path, own[0].plan, join(own, report.dropped)
+        if own_plan.kind == "bars" and is_named("currencies", name) and not options.size_scale:
+            rows[1].pop("volume", None)  # currencies have no tape: it counts ticks or lots
+        halves.append(Cleaner(name, path, own_plan, *rows, options, report).instrument())
+    main, tape = halves
+    if main is None:
+        report.notes.append(f"{name} has no usable {'quote' if tape else 'row'}, and is left out.")
+    elif tape and tape.trades and main.trades is None:
+        return replace(main, trades=replace(tape.trades, late_ns=LATE_TRADE_NS))
+    return main
+
+
+def _describe_payments(instruments: Sequence[Instrument]) -> Iterator[str]:
+    for part, noun, effect in (
+        ("splits", "split", "A run undoes them, and counts in the first row's shares."),
+        ("dividends", "dividend", "A holder is paid them, and a short owes them."),
+        ("funding", "funding payment", "At a positive rate, longs pay shorts."),
+    ):
+        if count := sum(len(rows.time) for one in instruments if (rows := getattr(one, part))):
+            yield f"The data shows {counted(count, noun)}. {effect}"
+
+
+def _tables(sources: list[Source], options: FileSettings, depth: bool) -> list[ParsedFile]:
+    allowance, seen = Allowance(), set[Source]()
+    tables: list[ParsedFile] = []
+    passed_over: list[InputError] = []
     for source in sources:
         if source in seen:
             continue
         seen.add(source)
-        table = parse_file(source, options, allowance)
+        try:
+            table = parse_file(source, options, allowance, depth)
+        except NoTableError as error:
+            if not source.sheet:  # a workbook often has a sheet of notes
+                raise
+            passed_over.append(error)
+            continue
         if table.plan.layout.partner:
             partner = _partner(source, *table.plan.layout.partner)
             seen.add(partner)
-            table = _paired(table, parse_file(partner, options, Allowance()))
-        yield table
+            table = _paired(table, parse_file(partner, options, Allowance(), depth))
+        tables.append(table)
+    if not tables:
+        raise passed_over[0]
+    tables[0].notes += [f"Left out {str(error).partition('. ')[0]}." for error in passed_over]
+    return tables
 
 
 def _partner(source: Source, word: str, other: str) -> Source:
@@ -131,28 +179,33 @@ def _paired(one: ParsedFile, other: ParsedFile) -> ParsedFile:
             f"{one.source} and {other.source} must match row by row, but have "
             f"{len(one.readings[0]):,} and {len(other.readings[0]):,} rows. Use the original pair."
         )
-    readings = timed.readings
+    width = len(book.plan.header)
+    book.plan.roles.update({role: width + index for role, index in timed.plan.roles.items()})
+    book.plan.header += timed.plan.header
     return replace(
-        book, readings=readings, malformed=timed.malformed, notes=timed.notes + book.notes
+        book,
+        readings=timed.readings,
+        values=book.values | {width + index: column for index, column in timed.values.items()},
+        malformed=timed.malformed,
+        notes=timed.notes + book.notes,
     )
 
 
-def _one_kind(tables: list[ParsedFile]) -> str:
-    def shape(table: ParsedFile) -> tuple[str, bool]:
-        quoted = all("bid" in roles for roles in table.plan.groups.values())
-        return table.plan.kind.replace("book", "quotes"), quoted
+def _leading_plan(tables: list[ParsedFile]) -> ColumnPlan:
+    """All files must be of one kind, but for trades beside quotes."""
 
+    def holds(table: ParsedFile) -> str:
+        quoted = table.plan.kind == "bars" and "bid" in table.plan.roles
+        return table.plan.kind.replace("book", "quotes") + " of quotes" * quoted
+
+    first = next((table for table in tables if holds(table) == "quotes"), tables[0])
     for table in tables:
-        if shape(table) != shape(tables[0]):
-            first, other = (
-                f"{one.source} holds {one.plan.kind}"
-                + " of quotes" * (shape(one) == ("bars", True))
-                for one in (tables[0], table)
-            )
+        if holds(table) != holds(first) and (holds(first), holds(table)) != ("quotes", "trades"):
             raise InputError(
-                f"{first} but {other}. Use one kind, with a pattern such as '*_quote.zip'."
+                f"{first.source} holds {holds(first)} but {table.source} holds {holds(table)}. "
+                "Use one kind, with a pattern such as '*_quote.zip'."
             )
-    return tables[0].plan.kind
+    return first.plan
 
 
 def _settle_date_order(tables: list[ParsedFile]) -> None:

@@ -7,6 +7,7 @@ from ..settings.files import FileSettings
 from ..support.errors import InputError
 from . import columns as known
 from .columns import filled
+from .history import NoTableError
 from .numbers import number
 from .plan import ColumnPlan, plan_columns
 from .times import match_stamp
@@ -22,12 +23,10 @@ def one_line_a_row(text: str) -> str:
     return re.sub(quoted, lambda cell: cell[0].replace("\n", " "), text) if '"' in text else text
 
 
-def plan_text(text: str, file_name: str, options: FileSettings) -> ColumnPlan:
+def plan_text(text: str, path: str, options: FileSettings) -> ColumnPlan:
     lines = text.split("\n", SAMPLE_LINES)[:SAMPLE_LINES]
     if not text.strip():
-        raise InputError("the file is empty. Export it again.")
-    if text.lstrip()[0] in "{[" and '":' in text[:1000]:
-        raise InputError("this is JSON. Save the table as CSV or Parquet.")
+        raise NoTableError("the file is empty. Export it again.")
     separator, rows, start = _split(lines)
     data = [row for row in rows[start:] if any(map(_has_digit, row))]
     width = sorted(map(_width, data))[len(data) * 3 // 4]
@@ -51,7 +50,7 @@ def plan_text(text: str, file_name: str, options: FileSettings) -> ColumnPlan:
         raise InputError(f"there are over {MAX_COLUMNS:,} columns, the limit. Keep those you need.")
     sample = [[row[i] if i < len(row) else "" for row in data] for i in range(width)]
     labels = [row for row in above if row is not header and len(row) >= width]
-    plan = plan_columns(header, sample, file_name, options, separator, labels)
+    plan = plan_columns(header, sample, path, options, separator, labels)
     plan.separator, plan.skip = separator, start
     plan.usual_separators = len(data[0]) - 1
     return plan
@@ -79,7 +78,7 @@ def _split(lines: list[str]) -> tuple[str, list[list[str]], int]:
         while start and rows[start - 1] and match_stamp(rows[start - 1][0]) and named:
             start -= 1
         return separator, rows, start
-    raise InputError(
+    raise NoTableError(
         "no row holds both a time and a price. The file needs rows of data, with commas, "
         "semicolons or tabs between the columns."
     )

@@ -44,7 +44,7 @@ def choose_time(
     cells = filled(sample[keys["time"]])
     whole = all(re.fullmatch(r"-?[0-9]{1,19}", cell) for cell in cells)
     if known.are_dates(cells) or (unit is None and known.are_stamps(cells)):
-        return TimeForm("stamp", daily=all(map(_is_midnight, cells[:20])))
+        return TimeForm("stamp", daily=_are_days(cells, len(keys) > 1))
     if known.are_clocks(cells):
         if named_day is None:
             _refuse_undated(cells)
@@ -90,9 +90,15 @@ def _clock_digits(clocks: Sequence[str]) -> int:
     return 9 if longest > 6 else 6 if longest > 4 or longest == 1 else 4
 
 
+def _are_days(cells: Sequence[str], has_symbols: bool) -> bool:
+    """Many trades may share the first second of a day."""
+    one_moment = len(cells) > 1 and len(set(cells)) == 1 and ":" in cells[0] and not has_symbols
+    return all(map(_is_midnight, dict.fromkeys(cells))) and not one_moment
+
+
 def _is_midnight(cell: str) -> bool:
     match = match_stamp(cell)
-    return match is not None and not any(int(match[part] or 0) for part in "HMS")
+    return match is not None and not any(re.search("[1-9]", match[part] or "") for part in "HMSf")
 
 
 def _are_rounded(cells: Sequence[str]) -> bool:

@@ -3,8 +3,9 @@
 import re
 import time
 import zoneinfo
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 
 import polars as pl
 
@@ -22,6 +23,13 @@ ZONES = {"Z": "UTC", "UTC": "UTC", "GMT": "UTC", "ET": "America/New_York"} | {
     name: f"Etc/GMT{-hours:+d}"  # these zones' signs are reversed
     for name, hours in dict(EST=-5, EDT=-4, CDT=-5, PST=-8, PDT=-7, CET=1, CEST=2, JST=9).items()
 }
+EXCHANGE_ZONES = (
+    "UTC",
+    *(f"America/{city}" for city in ("New_York", "Chicago", "Los_Angeles", "Sao_Paulo")),
+    *(f"Europe/{city}" for city in ("London", "Berlin", "Athens", "Moscow")),
+    *(f"Asia/{city}" for city in ("Kolkata", "Bangkok", "Shanghai", "Tokyo")),
+    "Australia/Sydney",
+)
 
 _MONTH = "(?P<B>(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)"
 _YEAR = r"(?:(?P<Y>\d{4})|(?P<y>\d\d))"
@@ -79,6 +87,22 @@ def check_zone(name: str) -> None:
         raise InputError(
             f"{name!r} is not a time zone. Use a name such as America/New_York or UTC."
         ) from error
+
+
+def zone_of(stamps: Sequence[str]) -> str | None:
+    """Return an exchange's zone that has the offsets of these stamps, or the one they name."""
+    spellings = [Spelling.of(stamp) for stamp in (*stamps[:1], *stamps[-1:])]
+    if not spellings or not all(one and one.zone for one in spellings):
+        return None
+    try:
+        moments = [datetime.fromisoformat(stamp) for stamp in (stamps[0], stamps[-1])]
+    except (ValueError, OverflowError):
+        return spellings[0] and spellings[0].zone
+    for name in EXCHANGE_ZONES:
+        zone = zoneinfo.ZoneInfo(name)
+        if all(one.astimezone(zone).utcoffset() == one.utcoffset() for one in moments):
+            return name
+    return None
 
 
 def localise(wall: pl.Series, zone: str | None) -> pl.Series:

@@ -21,33 +21,47 @@ class FeatureEstimator:
     """
 
     def __init__(self, instruments: int) -> None:
-        self._last_mid = np.zeros(instruments)
+        self._last = np.zeros((instruments, 5))
         self._variance = np.zeros(instruments)
         self._trends = np.zeros((len(HORIZONS), instruments))
-        self._ticks = 0
 
     def update(
-        self, mid: Floats, half_spread: Floats, imbalance: Floats, volume: Floats
+        self,
+        mid: Floats,
+        half_spread: Floats,
+        imbalance: Floats,
+        volume: Floats,
+        listed: Floats | None = None,
     ) -> tuple[Records, Floats]:
-        """Take contiguous float64 [ticks, instruments] arrays, with mid and volume positive."""
-        if not self._ticks:
-            self._last_mid[:] = mid[0]
-            # Before any move is seen, the spread is the only hint of their size.
-            self._variance[:] = (half_spread[0] / mid[0]) ** 2
+        """Take contiguous [ticks, instruments] arrays. Until it is listed, all of one is 0."""
         quotes = np.zeros(mid.shape, QUOTE)
-        features = np.empty((*mid.shape, len(FEATURES)), np.float32)
-        state = (self._ticks, self._last_mid, self._variance, self._trends)
-        _estimate(*state, mid, half_spread, imbalance, volume, quotes, features)
-        self._ticks += len(mid)
+        features = np.zeros((*mid.shape, len(FEATURES)), np.float32)
+        listed = np.ones(mid.shape, bool) if listed is None else listed
+        state = (self._last, self._variance, self._trends)
+        _estimate(*state, listed, mid, half_spread, imbalance, volume, quotes, features)
         return quotes, features
 
 
 @kernel
+def level_of(price: float, state: Floats) -> float:
+    """Return what a move is a share of. state holds the usual size, and whether 0 was reached.
+
+    That is the price itself. But oil and spreads can reach zero, and from then on it is at least
+    the usual size of the price.
+    """
+    usual = state[0] + (abs(price) - state[0]) * (1 / VARIANCE_TICKS) if state[0] else abs(price)
+    state[0] = usual
+    if price <= 0:
+        state[1] = 1.0
+    return (max(abs(price), usual) or 1.0) if state[1] else price
+
+
+@kernel
 def _estimate(
-    ticks_seen: int,
-    last_mid: Floats,
+    last: Floats,
     variance: Floats,
     trends: Floats,
+    listed: Floats,
     mid: Floats,
     half_spread: Floats,
     imbalance: Floats,
@@ -56,11 +70,20 @@ def _estimate(
     features: Floats,
 ) -> None:
     for t in range(mid.shape[0]):
-        weight = 1 / min(ticks_seen + t + 1, VARIANCE_TICKS) if ticks_seen + t else 0.0
         for i in range(mid.shape[1]):
-            price = mid[t, i]
-            move = price / last_mid[i] - 1
-            last_mid[i] = price
+            if not listed[t, i]:
+                continue
+            price, state = mid[t, i], last[i]
+            level = level_of(price, state)
+            last_price, last_level, ticks = state[2], state[3], state[4]
+            state[2], state[3], state[4] = price, level, ticks + 1
+            move = weight = 0.0
+            if ticks:
+                move = (price - last_price) / last_level if state[1] else price / last_price - 1
+                weight = 1 / min(ticks + 1, VARIANCE_TICKS)
+            else:
+                # Before any move is seen, the spread is the only hint of their size.
+                variance[i] = (half_spread[t, i] / level) ** 2
             variance[i] += weight * (move * move - variance[i])
             volatility = math.sqrt(variance[i])
             scaled = min(max(move / (volatility + 1e-12), -LARGEST_RETURN), LARGEST_RETURN)
@@ -70,10 +93,9 @@ def _estimate(
                 # Scaled so that each has variance 1 on a random walk.
                 features[t, i, h + 1] = trends[h, i] * math.sqrt(2 * HORIZONS[h] - 1)
             features[t, i, 4] = volatility * 1e4
-            features[t, i, 5] = half_spread[t, i] / price * 1e4
+            features[t, i, 5] = half_spread[t, i] / level * 1e4
             features[t, i, 6] = imbalance[t, i]
             quote = quotes[t, i]
             quote["mid"], quote["half_spread"] = price, half_spread[t, i]
-            quote["variance"] = variance[i] * price * price
-            quote["eta"], quote["volume"] = volatility * price / 2, volume[t, i]
-            quote["closing"] = 0.0
+            quote["variance"] = variance[i] * level * level
+            quote["eta"], quote["volume"] = volatility * level / 2, volume[t, i]

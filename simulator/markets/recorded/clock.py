@@ -1,21 +1,20 @@
-"""When decisions fall on a file, what is known at each, and what an order then meets."""
+"""When decisions fall on recorded data, and which are the last of their day."""
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from ...core.tape import DAY_NS
-from ...files import Instrument
+from ...files.history import HOUR, MINUTE
+from ...files.sessions import Session
 from ...support.errors import InputError
 from ...support.kernels import Floats, kernel
+from .timeline import NEVER, NO_TIMES, Timeline
 
-NEVER = np.iinfo(np.int64).max
-HOUR_NS = 3600 * 10**9
-# With several instruments, one that has not quoted for this long is taken to be closed.
-STALE_NS = HOUR_NS // 4
-UNITS = {"ms": 10**6, "s": 10**9, "m": 60 * 10**9, "min": 60 * 10**9, "h": HOUR_NS, "d": DAY_NS}
+UNITS = {"ms": 10**6, "s": 10**9, "m": MINUTE, "min": MINUTE, "h": HOUR, "d": DAY_NS}
+# An instrument has ended once others have traded on this many days without it.
+DAYS_TO_AN_END = 5
 
 
 def parse_interval(text: str) -> int:
@@ -32,91 +31,42 @@ def parse_interval(text: str) -> int:
     return length
 
 
-class Fills(NamedTuple):
-    """What orders meet: [orders]."""
+def decision_times(
+    timelines: Sequence[Timeline], interval: int, after: int | None, until: int
+) -> Floats:
+    """Return the moment of the first price, then each with something new, up to `until`.
 
-    time: Floats  # when the price becomes known, or NEVER
-    price: Floats
-    row: Floats  # the row whose spread applies
-
-
-class Timeline:
-    """One instrument's rows, placed at the times when they could first be known."""
-
-    def __init__(self, kind: str, rows: Instrument, interval: int, latency: int) -> None:
-        self.kind, self.rows, self.latency = kind, rows, latency
-        self.known = bar_ends(rows.time) if kind == "bars" else rows.time
-        self._stale = max(STALE_NS, interval)
-
-    def latest(self, times: Floats) -> Floats:
-        return np.searchsorted(self.known, times, side="right") - 1
-
-    def fills(self, decided: Floats) -> Fills:
-        rows, seen = self.rows, self.latest(decided)
-        if self.kind in ("quotes", "book"):
-            arrival = decided + self.latency
-            row = self.latest(arrival)
-            fresh = decided - rows.time[row] <= self._stale
-            return Fills(np.where(fresh, arrival, NEVER), rows.price[row], row)
-        # A bar starts as the last one ends, so latency would wrongly cost a whole bar.
-        wait = 0 if self.kind == "bars" else max(self.latency, 1)
-        following = np.searchsorted(rows.time, decided + wait)
-        row = np.minimum(following, len(rows.time) - 1)
-        time, price = self.known[row], rows.price[row]
-        if rows.open is not None:
-            opened = ~np.isnan(rows.open[row])
-            # An open comes after a decision taken at the bar's start, however slightly.
-            time = np.where(opened, rows.time[row] + 1, time)
-            price = np.where(opened, rows.open[row], price)
-        return Fills(np.where(following == row, time, NEVER), price, seen)
-
-
-def bar_ends(starts: Floats) -> Floats:
-    """A bar lasts the shortest gap seen so far, and is over at the latest when the next starts.
-
-    A file that stamps its bars at their ends is thus seen one bar late, never early.
+    With `after`, go on from the decision at that time.
     """
-    gaps = np.diff(starts)
-    length = np.minimum.accumulate(gaps)
-    # Clock changes shorten a day, and February a month.
-    length = np.where(length >= 23 * HOUR_NS, np.maximum(length, DAY_NS), length)
-    length = np.where(length >= 27 * DAY_NS, np.maximum(length, 31 * DAY_NS), length)
-    lengths = np.concatenate([gaps[:1] if len(gaps) else [DAY_NS], length])
-    return starts + np.minimum(lengths, np.append(gaps, NEVER))
-
-
-def decision_times(series: Sequence[Timeline], interval: int, start: int, end: int) -> Floats:
-    """Return the first moment from `start` when all is known, then each with something new."""
-    first = max(int(one.known[0]) for one in series)
-    if start > first:
-        later = (one.known[np.searchsorted(one.known, start) :][:1] for one in series)
-        first = int(np.concatenate([[NEVER], *later]).min())
-    if first >= end:
-        return np.empty(0, np.int64)
+    listed = [one for one in timelines if len(one.known)]
+    if not listed:
+        return NO_TIMES
+    first = min(int(one.known[0]) for one in listed) if after is None else after
     parts = [np.array([first])]
-    for one in series:
-        news = one.known[np.searchsorted(one.known, first, side="right") :]
+    for times in (times for one in listed for times in one.news()):
+        news = times[times.searchsorted(first, side="right") :]
         parts.append(_distinct(-(-news // interval) * interval if interval else news))
     times = np.concatenate(parts)
-    times = _distinct(np.sort(times, kind="stable")) if len(series) > 1 else times
-    return _after_each_fill(series, times[: np.searchsorted(times, end)])
+    times = _distinct(np.sort(times, kind="stable")) if len(parts) > 2 else times
+    times = _after_each_fill(listed, times[: times.searchsorted(until, side="right")])
+    return times if after is None else times[1:]
 
 
 def _distinct(ordered: Floats) -> Floats:
     return ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered
 
 
-def _after_each_fill(series: Sequence[Timeline], times: Floats) -> Floats:
+def _after_each_fill(timelines: Sequence[Timeline], times: Floats) -> Floats:
     """Skip ticks that fall while an order is in flight: they would carry its fill early."""
-    landed = np.full(len(times), NEVER)
-    for start in range(0, len(times), 2**18):
-        span = slice(start, start + 2**18)
-        for one in series:
-            np.minimum(landed[span], one.fills(times[span]).time, out=landed[span])
-    if (landed[:-1] <= times[1:]).all():
+    if timelines[0].kind == "bars":
         return times
-    # Where nothing can ever fill there is nothing to wait for.
-    return times[_once_landed(times, np.where(landed == NEVER, times, landed))]
+    landed = times + timelines[0].latency
+    if not timelines[0].quoted:
+        landed[:] = NEVER
+        for span in (slice(start, start + 2**18) for start in range(0, len(times), 2**18)):
+            for one in timelines:
+                np.minimum(landed[span], one.fills(times[span]).time, out=landed[span])
+    return times if (landed[:-1] <= times[1:]).all() else times[_once_landed(times, landed)]
 
 
 @kernel
@@ -127,3 +77,39 @@ def _once_landed(times: Floats, landed: Floats) -> Floats:
         if times[t] >= free:
             keep[t], free = True, landed[t]
     return keep
+
+
+def ends(timelines: Sequence[Timeline], times: Floats) -> Floats:
+    """Return the tick at which each instrument counts as ended, or NEVER.
+
+    That is days after its last row, so that until then an end looks just like a pause.
+    """
+    days, firsts = np.unique(times // DAY_NS, return_index=True)
+    found = np.full(len(timelines), NEVER)
+    for index, one in enumerate(timelines):
+        seen = min(times.searchsorted(one.known[-1]), len(times) - 1)
+        day = days.searchsorted(times[seen] // DAY_NS) + DAYS_TO_AN_END
+        if day < len(days):
+            found[index] = times[firsts[day]]
+        elif seen < len(times) - 1 and one.is_closed(times[-1:], np.array([-1]))[0]:
+            found[index] = times[-1]
+    return found
+
+
+def last_decisions(one: Timeline, times: Floats, session: Session) -> tuple[Floats, Floats]:
+    """Return each day's last tick whose order still fills that day, and when its trading is over.
+
+    A whole file stands for the exchange's calendar, which traders know in advance.
+    """
+    # A bar belongs to the day that it lies in, whichever end its stamp is at.
+    inside = one.known - 1 if one.kind == "bars" else one.known
+    if one.kind == "bars":
+        inside = np.where(session.is_open(inside), inside, one.rows.time)
+    day_ends = session.day_end(inside)
+    rows = np.flatnonzero(np.append(np.diff(day_ends) > 2 * HOUR, True))
+    wait = 0 if one.kind == "bars" else max(one.latency, 1)
+    deadlines = one.rows.time[rows] - wait
+    last = np.maximum(times.searchsorted(deadlines, side="right") - 1, 0)
+    # After the day's last quote an order would still meet that quote. Others wait for the morning.
+    after = times[np.minimum(times.searchsorted(one.known[rows]), len(times) - 1)]
+    return times[last], after if one.quoted else deadlines

@@ -1,128 +1,163 @@
-"""A data file as a market: decisions on a clock, fills after a delay, nothing from the future."""
+"""Recorded data as a market: decisions on a clock, fills after a delay, nothing from the future."""
 
 import os
+from copy import copy
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
 
 import numpy as np
 
-from ...core.tape import FILL_QUOTE, Tape
+from ...core.tape import Tape
 from ...core.terms import COST_FEATURES
-from ...files import Instrument, read_history
+from ...files import History, read_history
+from ...files.bars import are_daily
 from ...files.history import iso_time
+from ...files.sessions import Session
 from ...files.sources import find_sources
 from ...settings.files import FileSettings
 from ...support.errors import InputError
 from ...support.kernels import Floats
 from ..base import POSITION_VALUE, Conventions, Market
-from ..features import FEATURES, FeatureEstimator
+from ..features import FEATURES
 from ..paths import split_paths
-from .clock import NEVER, Timeline, decision_times, parse_interval
-from .estimates import estimate_half_spreads, position_value, running_volume
+from . import clock, notices
+from .estimates import position_value
+from .ticks import TickBuilder
+from .timeline import NEVER, NO_TIMES, Timeline
 
 DEFAULT_INTERVAL = "1s"
-FILLS = dict.fromkeys(("quotes", "book"), "the quote {:g} ms later") | {
-    "trades": "the first trade after {:g} ms",
-    "bars": "the next open",
-}
-POSITIONS_IN_VOLUME = 100
 BUILT_AT_ONCE = 2**19  # instrument-ticks
 TAKEN_NAMES = (*FEATURES, *COST_FEATURES, "position", "impact")
-LARGEST_FEATURE = 1e18
+# These change no row, so the file need not be read again.
+CLOCK_SETTINGS = {"interval", "latency_ms", "start", "end", "warm_up", "volume"}
+# How far back the flow looks for the quote that reflects a trade.
+LOOK_BACK_NS = 10**9
 
 
 @dataclass(frozen=True)
 class _Recording:
-    """What every replay of the same files and parameters shares."""
+    """What every replay of the same whole history and parameters shares."""
 
-    series: list[Timeline]
-    half_spreads: list[Floats]
-    traded: list[Floats | None]  # volume before each row, and after the last
-    usual_volumes: Floats  # of a tick, or 0 where the file has none
-    times: Floats
+    timelines: list[Timeline]
+    times: Floats  # of all ticks, with those that only warm the features
+    first: int  # how many those are
+    first_time: int  # which the first tick after them bears
+    ends: Floats
+    last_decisions: list[tuple[Floats, Floats]] | None
     notices: list[str]
 
 
 class Replay(Market):
+    """To replay rows that keep coming, override `read`, and call `extend` as they do."""
+
     Parameters = FileSettings
     synthetic = False
+    # Each instrument's price step, where it is known and need not be estimated.
+    tick_sizes: Floats | None = None
 
-    def start(self) -> None:
+    def read(self) -> tuple[History, int | None]:
+        """Return the rows, and None if they are all, else the `until_ns` of `extend`."""
         paths = (*split_paths(self.settings.market.name), *self.parameters.files)
         versions = tuple(_version(source.path) for path in paths for source in find_sources(path))
-        choices = self.parameters.model_dump_json()
-        self._recording = recording = _record(paths, choices, versions)
-        self.instruments = [one.rows.name for one in recording.series]
-        self.count, self.length = len(self.instruments), len(recording.times)
-        self.notices += recording.notices
-        extras = recording.series[0].rows.features
+        _interval(self.parameters, "bars")  # refused before a long read
+        return _read(paths, self.parameters.model_dump_json(exclude=CLOCK_SETTINGS), versions), None
+
+    def start(self) -> None:
+        history, until_ns = self.read()
+        given, flat = self.parameters, self.settings.risk.flat_at_close
+        self.instruments = [one.name for one in history.instruments]
+        self.count = len(self.instruments)
+        extras = history.instruments[0].features
         self.features = (*FEATURES, *(f"file_{n}" if n in TAKEN_NAMES else n for n in extras))
+        self.notices += notices.of_reading(history, self.settings)
+        if flat and history.kind == "bars" and are_daily(history.instruments[0].time):
+            raise InputError(
+                "Each of these bars is a whole day, so under risk.flat_at_close nothing could be "
+                "held. Use shorter bars, or unset it."
+            )
+        self._whole, self._until = until_ns is None, -NEVER
+        self._due, self._ready = NO_TIMES, None
+        self._first_time, self._warming = None, 0
+        session = Session(given.session, history.zone)
+        if until_ns is None:
+            recording = _record(history, given.model_dump_json(), flat)
+            self._builder = TickBuilder(recording.timelines, session, given.volume, flat)
+            self._builder.ends = recording.ends
+            self._builder.last_decisions = recording.last_decisions
+            self._due, self._warming = recording.times, recording.first
+            self._first_time, self.length = recording.first_time, len(self._due) - self._warming
+            self.notices += recording.notices
+        else:
+            self._builder = TickBuilder(_timelines(history, given), session, given.volume, flat)
+            self.extend(history, until_ns)
+        self.conventions = self._conventions(history)
 
-        sizes = np.full(self.count, self.settings.risk.max_position or self._default_sizes())
-        self.notices += _warn_of_size(recording, sizes)
-        self._volume = (POSITIONS_IN_VOLUME * sizes, np.zeros(self.count))
-        self._estimator = FeatureEstimator(self.count)
-        self._built = 0
-        self._ready: Tape | None = None
+    def extend(self, history: History, until_ns: int | None) -> None:
+        """Take more rows. Every row stamped before until_ns is now known, or all if it is None.
 
-    def _default_sizes(self) -> list[float]:
-        sizes, recording = [], self._recording
-        for series in recording.series:
-            (first,) = series.latest(recording.times[:1])
-            value = position_value(series.kind, series.rows, first)
-            sizes.append(float(value / series.rows.price[first]))
-            if value != POSITION_VALUE:
-                self.notices.append(
-                    f"{series.rows.name} trades far less than {POSITION_VALUE:,.0f} of its "
-                    f"currency at a time, so its largest position is worth {value:g}."
-                )
-        self.conventions = Conventions(max_position=sizes)
-        return sizes
+        Rows from before the last until_ns are passed over, so one history may overlap the next.
+        """
+        builder, until = self._builder, NEVER if until_ns is None else max(until_ns, self._until)
+        more = {one.name: one for one in history.instruments}
+        for one in builder.timelines:
+            if builder.last_time is not None:
+                one.forget(builder.last_time - LOOK_BACK_NS)
+            if one.rows.name in more:
+                one.append(more[one.rows.name].between(self._until, until))
+        self._until, given = until, self.parameters
+        # A bar that starts at `until` plays no part in the tick at that time.
+        last = min(until - (history.kind != "bars"), _nanoseconds(given.end, NEVER))
+        interval = _interval(given, history.kind)
+        self._due = clock.decision_times(builder.timelines, interval, builder.last_time, last)
+        self._warming = int(self._due.searchsorted(_nanoseconds(given.start, -NEVER)))
 
     def advance(self, ticks: int) -> Tape | None:
+        # A block costs some Python calls per instrument, so it stays long when they are many.
+        block = min(4096, max(BUILT_AT_ONCE // self.count, 1))
+        while self._warming:
+            self._warming -= len(self._build(min(block, self._warming)))
         if not self._ready:
-            # A block costs some Python calls per instrument, so it stays long when they are many.
-            block = max(ticks, min(4096, BUILT_AT_ONCE // self.count))
-            stop = min(self._built + block, len(self._recording.times))
-            if stop == self._built:
+            if not len(self._due):
                 return None
-            self._ready, self._built = self._build(self._built, stop), stop
+            self._ready = self._build(max(ticks, block))
+            if self._first_time is not None:
+                self._ready.times_ns[0], self._first_time = self._first_time, None
         tape, self._ready = self._ready[:ticks], self._ready[ticks:]
         return tape
 
-    def _build(self, start: int, stop: int) -> Tape:
-        recording = self._recording
-        times = recording.times[start:stop]
-        before = recording.times[np.maximum(np.arange(start, stop) - 1, 0)]
-        shape = (len(times), self.count)
-        mid, half_spread, imbalance, size = np.zeros((4, *shape))
-        extras = np.empty((*shape, len(self.features) - len(FEATURES)), np.float32)
-        fill_quotes = np.zeros(shape, FILL_QUOTE)
-        for i, series in enumerate(recording.series):
-            rows, half_spreads, traded = series.rows, recording.half_spreads[i], recording.traded[i]
-            now, then = series.latest(times), series.latest(before)
-            mid[:, i], half_spread[:, i] = rows.price[now], half_spreads[now]
-            if rows.bid_size is not None and rows.ask_size is not None:
-                bid, ask = rows.bid_size[now], rows.ask_size[now]
-                imbalance[:, i] = (bid - ask) / np.maximum(bid + ask, 1e-300)
-                size[:, i] = (bid + ask) / 2
-            if traded is not None:
-                size[:, i] = traded[now + 1] - traded[np.where(times == before, now, then + 1)]
-            for column, values in enumerate(rows.features.values()):
-                extras[:, i, column] = values[now]
+    def _build(self, ticks: int) -> Tape:
+        times, self._due = self._due[:ticks], self._due[ticks:]
+        # Rows that keep coming are forgotten, maybe before anyone asks for the flow.
+        kept = None if self._whole else [copy(one) for one in self._builder.timelines]
+        tape = self._builder.build(times, kept)
+        if self.tick_sizes is not None:
+            tape.quotes["tick_size"] = self.tick_sizes
+        return tape
 
-            fills = series.fills(before)
-            # An order that has met no price by this tick lapses. The first tick follows no order.
-            met = (fills.time <= times) & (times > before)
-            fill_quotes["mid"][:, i] = np.where(met, fills.price, rows.price[then])
-            fill_quotes["half_spread"][:, i] = half_spreads[np.where(met, fills.row, then)]
-            fill_quotes["cost_scale"][:, i] = met | (times == before)
-        volume = running_volume(size, *self._volume)
-        quotes, features = self._estimator.update(mid, half_spread, imbalance, volume)
-        features = np.concatenate([features, extras], axis=2)
-        return Tape(
-            times.copy(), quotes, fill_quotes, features.clip(-LARGEST_FEATURE, LARGEST_FEATURE)
+    def _conventions(self, history: History) -> Conventions:
+        """Size each instrument by its price at the first tick, if it has one by then."""
+        timelines, first = self._builder.timelines, self._due[self._warming :][:1]
+        sizes, capital = np.zeros(self.count), 0.0
+        for index, one in enumerate(timelines):
+            row = one.latest(first)[0] if len(first) else -1
+            if row >= 0 and first[0] < self._builder.ends[index]:
+                capital += (value := position_value(one.kind, one.rows, row))
+                sizes[index] = value / (abs(one.rows.price[row]) or 1.0)
+                if value != POSITION_VALUE and not self.settings.risk.max_position:
+                    self.notices.append(notices.of_a_small_position(one.rows.name, value))
+        sizes = np.where(sizes > 0, sizes, POSITION_VALUE)
+        if self.length:
+            largest = self.settings.risk.max_position or sizes * (sizes != POSITION_VALUE)
+            self.notices += notices.of_thin_trading(timelines, largest, len(self._due))
+        taker, maker = history.fees or (Conventions.fee_bps, None)
+        return Conventions(
+            max_position=sizes.tolist(),
+            capital=capital or POSITION_VALUE,
+            follows_equity=True,
+            fee_bps=taker,
+            maker_fee_bps=maker,
+            has_trades=any(one.trades is not None for one in history.instruments),
         )
 
 
@@ -138,78 +173,63 @@ def _nanoseconds(moment: datetime | None, unset: int) -> int:
     return min(max(round(seconds * 1e6) * 1000, -NEVER), NEVER)
 
 
+def _interval_name(given: FileSettings, kind: str) -> str:
+    return given.interval or ("tick" if kind == "bars" else DEFAULT_INTERVAL)
+
+
+def _interval(given: FileSettings, kind: str) -> int:
+    return clock.parse_interval(_interval_name(given, kind))
+
+
+def _timelines(history: History, given: FileSettings) -> list[Timeline]:
+    timing = _interval(given, history.kind), round(given.latency_ms * 1e6)
+    return [Timeline(history.kind, one.name, *timing) for one in history.instruments]
+
+
 # Training and evaluation open the same market many times. `versions` renews a changed file.
 @lru_cache(maxsize=1)
-def _record(paths: tuple[str, ...], choices: str, versions: object) -> _Recording:
+def _read(paths: tuple[str, ...], choices: str, versions: object) -> History:
+    _record.cache_clear()
+    return read_history(paths, FileSettings.model_validate_json(choices))
+
+
+@lru_cache(maxsize=1)
+def _record(history: History, choices: str, flat: bool) -> _Recording:
     given = FileSettings.model_validate_json(choices)
-    parse_interval(given.interval or DEFAULT_INTERVAL)  # refused before a long read
-    history = read_history(paths, given)
-    notices = list(history.notes)
-    if dropped := history.describe_dropped():
-        notices.append(f"Dropped from {history.rows:,} rows: {dropped}.")
-
-    kind = history.kind
-    clock = given.interval or ("tick" if kind == "bars" else DEFAULT_INTERVAL)
-    interval = parse_interval(clock)
-    latency = round(given.latency_ms * 1e6)
-    instruments = [rows.unsplit() for rows in history.instruments]
-    series = [Timeline(kind, rows, interval, latency) for rows in instruments]
-    notices += _check_overlap(series)
-    span = _nanoseconds(given.start, -NEVER), _nanoseconds(given.end, NEVER)
-    times = decision_times(series, interval, *span)
-    if len(times) < 2:
-        first, last = map(iso_time, history.span)
-        raise InputError(
-            f"{paths[0]} gives {len(times)} tick(s), and a run needs two. Its rows run from "
-            f"{first} to {last}. Use more data, or check market.latency_ms, market.start and "
-            "market.end."
-        )
-    notices.append(
-        f"{kind.capitalize()}, {iso_time(times[0])} to {iso_time(times[-1])}: {len(times) - 1:,} "
-        f"ticks at market.interval={clock}. Orders fill at {FILLS[kind].format(given.latency_ms)}."
+    timelines = _timelines(history, given)
+    for index, (one, rows) in enumerate(zip(timelines, history.instruments, strict=True)):
+        one.append(rows)
+        if deeper := history.with_depth:
+            one.read_depth = lambda deeper=deeper, at=index: deeper().instruments[at].depth
+    times = clock.decision_times(timelines, _interval(given, history.kind), None, NEVER)
+    ends, session = clock.ends(timelines, times), Session(given.session, history.zone)
+    last_decisions = (
+        [clock.last_decisions(one, times, session) for one in timelines] if flat else None
     )
-    if instruments[0].half_spread is None:
-        notices.append("The file has no quotes, so the spread is estimated from past prices.")
-    half_spreads = [
-        estimate_half_spreads(kind, rows.price) if rows.half_spread is None else rows.half_spread
-        for rows in instruments
-    ]
-    traded = [
-        None if rows.volume is None else np.append(0.0, np.cumsum(rows.volume))
-        for rows in instruments
-    ]
-    usual = np.array([_usual_volume(rows, len(times)) for rows in instruments])
-    return _Recording(series, half_spreads, traded, usual, times, notices)
 
-
-def _warn_of_size(recording: _Recording, sizes: Floats) -> list[str]:
-    """This looks at the whole file, so it is for the user alone and sets nothing."""
-    usual = recording.usual_volumes
-    times = np.divide(sizes, usual, out=np.zeros(len(sizes)), where=usual > 0)
-    if times.max() <= POSITIONS_IN_VOLUME:
-        return []
-    return [
-        f"The largest position in {recording.series[times.argmax()].rows.name} is "
-        f"{times.max():,.0f} times a tick's volume, so impact will outweigh all else. Lower "
-        "risk.max_position, or if sizes count lots, set market.size_scale."
-    ]
-
-
-def _usual_volume(rows: Instrument, ticks: int) -> float:
-    if rows.volume is not None:
-        return rows.volume.sum() / ticks
-    return 0.0 if rows.bid_size is None else float(rows.bid_size.mean())
-
-
-def _check_overlap(series: list[Timeline]) -> list[str]:
-    """A run starts once every instrument has a price, since none is taken from later."""
-    late = max(series, key=lambda one: one.known[0])
-    gone = min(series, key=lambda one: one.known[-1])
-    starts = f"{late.rows.name} starts at {iso_time(late.rows.time[0])}"
-    if gone.known[-1] < late.known[0]:
-        raise InputError(
-            f"{starts}, after {gone.rows.name} has ended, so they cannot be traded together. "
-            "Choose instruments that overlap with market.symbols."
+    start = _nanoseconds(given.start, -NEVER)
+    first, stop = (
+        times.searchsorted(start),
+        times.searchsorted(_nanoseconds(given.end, NEVER), "right"),
+    )
+    if history.kind == "bars" and 0 < first < stop and times[first] > start:
+        # Over a weekend, Friday's bar is decided on at the start, and Monday's is traded.
+        begun = (
+            np.diff(one.rows.time.searchsorted([times[first - 1], start])) for one in timelines
         )
-    missed = max(np.searchsorted(one.known, late.known[0]) / len(one.known) for one in series)
-    return [f"{starts}, so the run does too."] if missed > 0.01 else []
+        first -= not any(begun)
+    if stop - first < 2:
+        raise InputError(
+            f"{history.files[0]} gives {max(stop - first, 0)} tick(s), and a run needs two. "
+            f"Its rows run from {' to '.join(map(iso_time, history.span))}. Use more data, or "
+            "check market.latency_ms, market.start and market.end."
+        )
+    first_time = max(int(times[first]), start)
+    said = notices.of_the_clock(
+        history, given, _interval_name(given, history.kind), first_time, times[first:stop]
+    )
+    said += notices.of_listings(timelines, ends, times[first], times[stop - 1])
+    skipped = 0 if given.warm_up else int(first)
+    return _Recording(
+        timelines, times[skipped:stop], int(first) - skipped, first_time, ends, last_decisions, said
+    )

@@ -1,0 +1,109 @@
+"""Prices that jump: a bad print, a split that the file does not mention, or a true move."""
+
+import math
+
+import numpy as np
+import polars as pl
+
+from ..settings.files import FileSettings
+from ..support.errors import InputError
+from .actions import last_digit
+from .history import HOUR, Floats, Times, iso_time, option
+
+WILD = 5.0  # times the price before, or that many times less
+WILD_IN_A_DAY = 1.4
+# A jump is also this many times the median move of the rows before.
+UNUSUAL, RECENT_ROWS = 5.0, 20
+NIGHT = 4 * HOUR
+SPLIT_RATIOS = np.array([1.5, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100])
+# How far the market may move while a share is split: overnight, close to close, and at 3 for 2.
+NIGHTS_MOVE, DAYS_MOVE, THREE_FOR_TWO = 0.05, 0.07, 0.02
+OTHER_UNITS = (100, 1000)
+
+
+def screen(
+    name: str,
+    time: Times,
+    price: Floats,
+    opens: Floats | None,
+    may_split: bool,
+    given: FileSettings,
+) -> tuple[np.ndarray, Floats]:
+    """Return which rows are held back, and each row's split where gaps are taken for splits.
+
+    A wild row is held back whatever follows it. If the next row confirms it, that one is used.
+    """
+    wild, splits = np.zeros(len(price), bool), np.ones(len(price))
+    if not len(price) or 0 < price.max() < WILD_IN_A_DAY * price.min():
+        return wild, splits
+    first = price if opens is None else np.where(opens > 0, opens, price)
+    last = -1  # the latest row that is not held back
+    for row in _suspects(price, first).tolist():
+        last = row - 1 if row and not wild[row - 1] else last
+        now, past = price[row], price[max(last - RECENT_ROWS, 0) : last + 1]
+        if now <= 0:
+            if _crosses_zero(past, now, price[max(row - 1, 0)]):
+                break  # from here on, ratios mean nothing
+            wild[row] = True
+        elif last >= 0:
+            overnight = time[row] - time[row - 1] >= NIGHT
+            limit = WILD if overnight or row < RECENT_ROWS else WILD_IN_A_DAY
+            asked = may_split and overnight and given.gaps != "moves"
+            split = _usual_ratio(past, first[row], first is not price) if asked else 1.0
+            if split != 1 and given.gaps == "splits":
+                splits[row] = split
+                continue
+            if split != 1 and not _is_spike(past[-1], price[row : row + 2]):
+                raise InputError(
+                    f"{name} goes from {past[-1]:g} to {first[row]:g} by {iso_time(time[row])}, "
+                    "as in a split, and no column says whether it is one. Give a file with an "
+                    "adjusted close, or settle all such gaps with "
+                    f"{option('gaps', 'splits|moves')}."
+                )
+            wild[row] = split != 1 or not 1 / limit < now / past[-1] < limit
+    return (wild if given.wild_prices == "hold" else wild & (price <= 0)), splits
+
+
+def in_other_units(before: float, now: float) -> bool:
+    """Whether one of these looks like the other in pence, or in thousands."""
+    return now <= 0 or any(
+        abs(abs(math.log(abs(before) / now)) - math.log(units)) < 0.1 for units in OTHER_UNITS
+    )
+
+
+def _suspects(price: Floats, first: Floats) -> np.ndarray:
+    before, far = price[:-1], np.zeros(len(price), bool)
+    for now in (price[1:], first[1:]):
+        far[1:] |= (now >= WILD_IN_A_DAY * before) | (before >= WILD_IN_A_DAY * now)
+    if far.any():
+        moves = np.abs(np.diff(price))
+        usual = pl.Series(moves).rolling_median(RECENT_ROWS, min_samples=3).shift(1).fill_null(0.0)
+        far[1:] &= np.maximum(moves, np.abs(first[1:] - before)) > UNUSUAL * usual.to_numpy()
+    return np.flatnonzero(far | (price <= 0))
+
+
+def _crosses_zero(past: Floats, now: float, row_before: float) -> bool:
+    """Whether a price of zero or less is real. Feeds write 0, -1 or -999 for "none"."""
+    if len(past) > 1 and past[-1] <= UNUSUAL * np.median(np.abs(np.diff(past))):
+        return abs(now) < WILD * past.max()
+    confirms = row_before < 0 and row_before != now
+    return now < 0 and (confirms or not len(past) or 1 / WILD < -now / past[-1] < WILD)
+
+
+def _usual_ratio(past: Floats, first: float, at_open: bool) -> float:
+    """Return the split that this gap looks like, or 1."""
+    ratios = np.append(SPLIT_RATIOS, 1 / SPLIT_RATIOS[1:])
+    errors = np.abs(np.log(past[-1] / first / ratios))
+    ratio, allowed = ratios[errors.argmin()], NIGHTS_MOVE if at_open else DAYS_MOVE
+    if ratio == 1.5:  # an ordinary crash is that large
+        allowed = THREE_FOR_TWO * (at_open or len(past) > RECENT_ROWS)
+    # From 0.01 to 0.02 is the least that a penny stock can move.
+    coarse = abs(past[-1] - first) <= 3.5 * last_digit(np.append(past, first))[-1]
+    return float(ratio) if errors.min() < allowed and not coarse else 1.0
+
+
+def _is_spike(before: float, rows: Floats) -> bool:
+    """Whether the next row undoes the first. This decides a refusal, and never a row's fate."""
+    if len(rows) == 1:
+        return in_other_units(before, rows[0])
+    return rows[1] <= 0 or abs(math.log(rows[1] / before)) < abs(math.log(rows[1] / rows[0]))
