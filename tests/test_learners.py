@@ -1,5 +1,6 @@
 """Each learner learns, at small sizes. benchmarks/scoreboard.py has the full ones."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -188,7 +189,7 @@ def test_cql_learns_from_a_journal_and_keeps_to_what_it_holds(cli):
 
 def test_cql_does_not_choose_a_target_on_its_menu_that_was_never_held():
     runner, teacher = hire("cql"), hire("random", learning__menu=[0, 0.5, 1])
-    teacher.agent.learn = runner.teach
+    teacher.agent.learn = lambda step: runner.teach(replace(step, offline=True))
     teacher._learns = True
     trade(teacher, 3_000)
     assert sum(runner.agent.review()) > 0

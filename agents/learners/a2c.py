@@ -19,6 +19,8 @@ RECIPES = {
     "sampled": Recipe(
         hidden=(32, 32), batch=8_192, rate=0.008, halving=1_000, actor_ratio=0.5, cooling=600
     ),
+    "fills": Recipe(hidden=(32,), batch=8_192, rate=0.02, halving=200, cooling=120, momentum=0.7),
+    "queues": Recipe(hidden=(32,), batch=8_192, rate=0.02, halving=200, cooling=120, momentum=0.7),
 }
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from ..parts.network import Weights, apply_gradients
+from ..parts.network import apply_gradients, gradients_of
 from ..parts.on_policy import Rollout
 from .a2c import A2C
 
@@ -47,11 +47,7 @@ class A3C(A2C):
 
     def _work(self, rollout: Rollout) -> None:
         with self._shared_weights:
-            copies = [
-                Weights(network.current.flat.clone(), network.shapes, trained=True)
-                for network in self.networks
-            ]
-        tensors = [tensor for copy in copies for tensor in copy.tensors]
-        gradients = torch.autograd.grad(self.loss(rollout, *copies), tensors)
+            copies = [online.over(online.flat.clone(), trained=True) for online in self.online]
+        gradients = gradients_of(self.loss(rollout, *copies), copies)
         with self._shared_weights:
             apply_gradients(gradients, *self.rates)

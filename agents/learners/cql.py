@@ -13,7 +13,7 @@ from torch import Tensor
 from ...simulator.support.kernels import Floats
 from ..contract import Step
 from ..parts.experience import Transitions
-from ..parts.network import Weights
+from ..parts.network import Weights, pick
 from ..parts.spaces import BARRED
 from .dqn import DQN
 
@@ -41,7 +41,7 @@ class CQL(DQN):
         return values
 
     def loss(self, values: Tensor, batch: Transitions) -> Tensor:
-        in_data = values.gather(0, torch.from_numpy(self.space.index(batch.action[None])))
+        in_data = pick(values, self.space.index(batch.action[None]))
         penalty = (torch.logsumexp(values, 0) - in_data).mean()
         return super().loss(values, batch) + CONSERVATISM * penalty
 

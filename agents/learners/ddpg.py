@@ -16,6 +16,8 @@ SATURATION_PENALTY = 1e-4
 RECIPES = {
     "counterfactual": Recipe(hidden=(32, 32), batch=1_024, rate=0.01, halving=200),
     "sampled": Recipe(hidden=(32, 32), batch=512, rate=0.002, halving=2_000, tau=0.05),
+    "fills": Recipe(hidden=(32, 32), batch=512, rate=0.01, halving=200, tau=0.3),
+    "queues": Recipe(hidden=(32, 32), batch=512, rate=0.01, halving=200, tau=0.3),
 }
 
 
@@ -38,7 +40,9 @@ class DDPG(ReplayLearner):
 
     def sample(self, states: Floats, uniform: Floats) -> tuple[Floats, None]:
         lean = self.actor.current(self.inputs(states, self.all_features)).tanh()
-        noise = NOISE * self.settings.exploration.entropy * normal_from(uniform)
+        noise = (
+            NOISE * self.settings.exploration.entropy * normal_from(uniform, self.space.dimensions)
+        )
         return self.space.action_of(states, (lean + noise).clamp(-1, 1).numpy()), None
 
     def next_value(self, states: Floats) -> Floats:

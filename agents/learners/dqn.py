@@ -7,7 +7,7 @@ from torch.nn import functional
 from ...simulator.support.kernels import Floats
 from ..parts.action_values import METHODS, ValuePolicy
 from ..parts.experience import Transitions
-from ..parts.network import Weights, descend
+from ..parts.network import Weights, descend, pick
 from ..parts.neural import Recipe, ReplayLearner
 
 RECIPES = {
@@ -15,6 +15,8 @@ RECIPES = {
         hidden=(16, 16), batch=1_024, rate=0.02, halving=100, momentum=0.5, tau=0.8
     ),
     "sampled": Recipe(hidden=(32, 32), batch=512, rate=0.004, halving=2_000, tau=0.05),
+    "fills": Recipe(hidden=(32, 32), batch=1_024, rate=0.01, halving=200, momentum=0.7, tau=0.3),
+    "queues": Recipe(hidden=(16, 16), batch=1_024, rate=0.01, halving=300, momentum=0.7, tau=0.3),
 }
 
 
@@ -50,8 +52,7 @@ class DQN(ReplayLearner):
             batch, actions, lambda states: self.values(states, self.q.target)
         )
         targets = torch.from_numpy(rewards + batch.discount * next_values)
-        taught = values.gather(0, torch.from_numpy(self.space.index(actions)).expand_as(targets))
         # Squared error, not Huber's: only the mean of a skewed price move is worth money.
-        loss = functional.mse_loss(taught, targets)
+        loss = functional.mse_loss(pick(values, self.space.index(actions)), targets)
         self.note_loss(loss.item(), value=next_values[:, 0].max())
         return loss

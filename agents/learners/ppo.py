@@ -13,6 +13,8 @@ RECIPES = {
     "sampled": Recipe(
         hidden=(32, 32), batch=1_024, rate=0.004, halving=1_000, actor_ratio=0.5, cooling=600
     ),
+    "fills": Recipe(hidden=(32,), batch=2_048, rate=0.01, halving=60),
+    "queues": Recipe(hidden=(16,), batch=4_096, rate=0.01, halving=100),
 }
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...simulator.support.errors import InputError
+from ...simulator.core.terms import COST_FEATURES
 from ...simulator.support.kernels import Floats, kernel
 from ..contract import Step
 from ..parts.action_values import METHODS, ValuePolicy
@@ -17,8 +17,15 @@ from ..parts.states import FEATURES, HELD
 FIRST_REVIEW, LAST_REVIEW = 256, 65_536
 SWEEP = 1_024
 SMALLEST_STEP = 1e-4
+# No policy can do without these, whether or not they foretell a price move.
+ESSENTIAL = ("time_left", "buying", "average_position")
 # For each source of targets: the visits that halve α, and the most bins of one feature.
-RECIPES = {"counterfactual": (10.0, MOST_CELLS[-1]), "sampled": (30.0, 16)}
+RECIPES = {
+    "counterfactual": (10.0, MOST_CELLS[-1]),
+    "sampled": (30.0, 16),
+    "fills": (10.0, 16),
+    "queues": (10.0, 8),
+}
 
 
 @kernel
@@ -50,7 +57,7 @@ class QLearning(Learner):
         halving, self._most_bins = RECIPES[self.source.recipe]
         self.halving = halving * self.settings.learning.rate
         self.policy = ValuePolicy(self, self.values, self._visits)
-        self._given = [self._column(name) for name in self.settings.learning.features or ()]
+        self._given = list(map(self.encoder.names.index, self.settings.learning.features or ()))
         self._sample = ReplayBuffer(LAST_REVIEW)
         self._next_review: float = FIRST_REVIEW
         self._lay_table(Binning())
@@ -100,9 +107,10 @@ class QLearning(Learner):
         return self.visits.take(self._cells(states), axis=1)
 
     def _cells(self, states: Floats) -> Floats:
-        positions = self.source.positions
-        cells = self.binning.cells(states[FEATURES:])
-        return cells * len(positions) + nearest(positions, states[HELD])
+        cells, positions = self.binning.cells(states[FEATURES:]), self.source.positions
+        if len(positions) > 1:
+            cells = cells * len(positions) + nearest(positions, states[HELD])
+        return cells
 
     def _lay_table(self, binning: Binning) -> None:
         self.binning = binning
@@ -110,30 +118,26 @@ class QLearning(Learner):
         self.table, self.visits = np.zeros((2, len(self.space.actions), cells))
 
     def _review(self) -> None:
-        kept = np.arange(len(self._sample))
-        sample = self._sample.take(kept)
+        kept = len(self._sample)
+        sample = self._sample.in_order(0, kept)
         features = sample.states[FEATURES:]
         columns = self._given or self._telling_columns(features, sample.move)
-        self._next_review = self._sample.added + len(kept)
-        if len(kept) == LAST_REVIEW and columns:
+        self._next_review = self._sample.added + kept
+        if kept == LAST_REVIEW and columns:
             self._next_review = np.inf
         elif not columns and not self.binning.columns and self.updates:
             return
         self._lay_table(Binning.by_quantile(features, columns, self._most_bins ** len(columns)))
-        sweep = min(SWEEP, len(kept) // 16)
-        for start in range(0, len(kept), sweep):
-            self.update(self._sample.take(kept[start : start + sweep]))
+        sweep = min(SWEEP, kept // 16)
+        for start in range(0, len(sample.move), sweep):
+            self.update(self._sample.in_order(start, start + sweep))
 
     def _telling_columns(self, features: Floats, moves: Floats) -> list[int]:
-        candidates, essential = self.encoder.signals, self.encoder.essential
+        names = self.encoder.names[: self.encoder.market_width]
+        essential = [column for column, name in enumerate(names) if name in ESSENTIAL]
+        candidates = [c for c, name in enumerate(names) if name not in ESSENTIAL + COST_FEATURES]
         if not self.terms.synthetic:
             # Rehearsal repeats a file's ticks, and a repeat is no new evidence.
             _, first = np.unique(features[candidates].sum(axis=0, dtype=float), return_index=True)
             features, moves = features.take(first, axis=1), moves[first]
-        return essential + telling_columns(features, moves, candidates)
-
-    def _column(self, name: str) -> int:
-        names = self.encoder.names[: self.encoder.market_width]
-        if name not in names:
-            raise InputError(f"learning.features has {name!r}. Choose among: {', '.join(names)}")
-        return names.index(name)
+        return (essential + telling_columns(features, moves, candidates))[: len(MOST_CELLS) - 1]

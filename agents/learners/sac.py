@@ -25,10 +25,17 @@ RECIPES = {
     "sampled": Recipe(
         hidden=(32, 32), batch=1_024, rate=0.006, halving=400, actor_ratio=2, momentum=0.7, tau=0.3
     ),
+    "fills": Recipe(hidden=(32, 32), batch=512, rate=0.01, halving=200, momentum=0.7, tau=0.3),
+    "queues": Recipe(hidden=(32, 32), batch=512, rate=0.01, halving=200, momentum=0.7, tau=0.3),
 }
 # The first α, and the target entropy of each dimension. That is the usual -1, unless
 # counterfactuals teach the critics without any noise.
-ENTROPIES = {"counterfactual": (0.02, -5.0), "sampled": (0.05, -1.0)}
+ENTROPIES = {
+    "counterfactual": (0.02, -5.0),
+    "sampled": (0.05, -1.0),
+    "fills": (0.02, -2.0),
+    "queues": (0.05, -1.0),
+}
 
 
 def squashed_gaussian(outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
@@ -64,7 +71,7 @@ class SAC(ReplayLearner):
 
     def sample(self, states: Floats, uniform: Floats) -> tuple[Floats, None]:
         outputs = self.actor.current(self.inputs(states, self.all_features))
-        lean, _ = squashed_gaussian(outputs, normal_from(uniform))
+        lean, _ = squashed_gaussian(outputs, normal_from(uniform, self.space.dimensions))
         return self.space.action_of(states, lean.numpy()), None
 
     def soft_value(self, noise: Tensor, states: Floats) -> Floats:

@@ -9,4 +9,7 @@ class Sarsa(QLearning):
     training_steps = 4_000_000
 
     def next_values(self, batch: Transitions, actions: Floats) -> Floats:
-        return self.source.followed_values(batch, actions, self.values, self.random_rate(True))
+        # An action that was not taken is followed by the policy's expectation. Its random share
+        # fades as the square of time, like the rate at which a desk spends its budget.
+        fading = min(self.settings.exploration.anneal_steps / self.steps, 1.0) ** 2
+        return self.source.followed_values(batch, actions, self.values, self.epsilon * fading)

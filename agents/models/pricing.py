@@ -1,17 +1,23 @@
-"""What a learner believes a trade costs: the quoted cost, corrected by its own fills."""
+"""What a learner believes the ledger charges and pays, beyond what is quoted."""
 
 from typing import Any
 
 import numpy as np
 
-from ...simulator.core.costs import quoted_cost
+from ...simulator.core.costs import quoted_cost, reward_unit
+from ...simulator.core.tape import OPEN
 from ...simulator.support.kernels import Floats, Records, kernel
 from ..contract import Step
-from ..parts.states import FEATURES, HELD, RISK, Encoder
+from ..parts.states import FEATURES, HELD, LINEAR, RISK, ROOT, Encoder
 
 PRIOR_SAMPLES = 0.3
 MEMORY_FILLS = 2_000
+MEMORY_PAYMENTS = 500_000
 LOG_RATIO_RANGE = (-6.0, 3.0)
+# Believed costs that have halved or doubled, on the evidence of this many fills, are a revision.
+REVISION_LOG_RATIO, REVISION_FILLS = 0.7, 20
+# In reward units. Less is rounding, and more is one event that would swamp all others.
+PAYMENT_RANGE = (1e-6, 20.0)
 
 
 def trade_cost(curve: Any, held: Any, target: Any) -> Any:
@@ -38,6 +44,11 @@ class Ridge:
         self._moment = keep * self._moment + inputs @ answers
         self._solve()
 
+    @property
+    def samples(self) -> float:
+        """The last input is the constant."""
+        return self._gram[-1, -1]
+
     def save_state(self) -> dict[str, Any]:
         return {"gram": self._gram, "moment": self._moment}
 
@@ -52,39 +63,78 @@ class Ridge:
 
 
 class Pricing:
-    """Regresses log(paid / quoted) on the market's features."""
+    """Two regressions on the market's features, over the learner's own steps.
+
+    One is of log(paid / quoted) over its fills. The other is of payments: whatever else the ledger
+    books beyond price moves and carry, for each unit held long, held short or traded.
+    `revisions` counts the times that it has changed its mind about costs.
+    """
 
     def __init__(self, encoder: Encoder) -> None:
-        self._encoder = encoder
-        self._real_costs = Ridge(encoder.market_width + 1, MEMORY_FILLS)
+        self._encoder, self._width = encoder, encoder.market_width + 1
+        self._real_costs = Ridge(self._width, MEMORY_FILLS)
+        self._payments = Ridge(2 * self._width + 2, MEMORY_PAYMENTS)
+        self.revisions = 0
+        self._last_revised: Floats = np.zeros(self._width)
 
     def curve(self, states: Floats) -> Floats:
         """Return the factors that `trade_cost` takes, [4, batch]."""
-        if self._real_costs.weights is None:
-            return states[:HELD]
-        log_ratios = self._real_costs.weights @ self._inputs(states)
-        curve = states[:HELD].copy()
-        curve[:RISK] *= np.exp(log_ratios.clip(*LOG_RATIO_RANGE))
+        curve = states[:HELD]
+        if self._real_costs.weights is not None:
+            log_ratios = self._real_costs.weights @ self._inputs(states)
+            curve = np.vstack(
+                [curve[:RISK] * np.exp(log_ratios.clip(*LOG_RATIO_RANGE)), curve[RISK]]
+            )
+        if self._payments.weights is not None:
+            curve = np.vstack([curve[LINEAR] - self._payments.weights[-2], curve[ROOT:]])
         return curve
 
+    def payments(self, states: Floats, targets: Floats) -> Floats | float:
+        """Return what holding these targets for a tick is paid."""
+        if self._payments.weights is None:
+            return 0.0
+        long, short = self._payments.weights[:-2].reshape(2, -1) @ self._inputs(states)
+        return np.abs(targets) * np.where(targets > 0, long, short)
+
     def fit(self, step: Step, states: Floats) -> None:
-        if step.obs.rehearsal:
-            return
-        log_ratios = _log_ratios(step.obs.rules, step.obs.quotes, step.outcome)
-        if (filled := np.isfinite(log_ratios)).any():
-            inputs = self._inputs(states.compress(filled, axis=1))
-            self._real_costs.fit(inputs, log_ratios[filled].clip(*LOG_RATIO_RANGE))
+        obs = step.obs
+        payments = _payments(obs.rules, obs.quotes, step.next_obs.quotes, step.outcome)
+        if self._payments.weights is not None or payments.any():
+            scale = self._encoder.scale(obs)
+            target, inputs = step.executed / scale, self._inputs(states)
+            held = [inputs * np.maximum(sign * target, 0) for sign in (1, -1)]
+            regressors = np.vstack([*held, np.abs(target - states[HELD]), inputs[-1]])
+            self._payments.fit(regressors, payments / np.abs(scale))
+        # Rehearsal is at quoted costs.
+        if not obs.rehearsal:
+            self._fit_costs(states, _log_ratios(obs.rules, obs.quotes, step.outcome))
 
     def save_state(self) -> dict[str, Any]:
-        real_costs = self._real_costs.save_state()
-        return {"usual_costs": self._encoder.usual_costs, "real_costs": real_costs}
+        ridges = {"real_costs": self._real_costs, "payments": self._payments}
+        saved = {name: ridge.save_state() for name, ridge in ridges.items()}
+        return saved | {"usual_costs": self._encoder.usual_costs}
 
     def load_state(self, state: dict[str, Any]) -> None:
         self._encoder.usual_costs[:] = state["usual_costs"]
         self._real_costs.load_state(state["real_costs"])
+        if "payments" in state:
+            self._payments.load_state(state["payments"])
+        if self._real_costs.weights is not None:
+            self._last_revised = self._real_costs.weights
+
+    def _fit_costs(self, states: Floats, log_ratios: Floats) -> None:
+        if not (filled := np.isfinite(log_ratios)).any():
+            return
+        inputs, ridge = self._inputs(states.compress(filled, axis=1)), self._real_costs
+        ridge.fit(inputs, log_ratios[filled].clip(*LOG_RATIO_RANGE))
+        if ridge.weights is None or ridge.samples < REVISION_FILLS:
+            return
+        # The inputs are standardised, so this is about the change in a typical log ratio.
+        if np.linalg.norm(ridge.weights - self._last_revised) > REVISION_LOG_RATIO:
+            self.revisions, self._last_revised = self.revisions + 1, ridge.weights
 
     def _inputs(self, states: Floats) -> Floats:
-        inputs = np.ones((self._encoder.market_width + 1, states.shape[1]), np.float32)
+        inputs = np.ones((self._width, states.shape[1]), np.float32)
         self._encoder.scaler.apply(states[FEATURES:], inputs[:-1])
         return inputs
 
@@ -102,3 +152,19 @@ def _log_ratios(rules: Records, quotes: Records, outcomes: Records) -> Floats:
             # The fee on a price that earlier trades have shifted is no news about liquidity.
             ratios[i] = ratio if abs(ratio) > 1e-3 else 0.0
     return ratios
+
+
+@kernel
+def _payments(rules: Records, quotes: Records, next_quotes: Records, outcomes: Records) -> Floats:
+    """Return the part of each P&L that price moves, carry and costs leave unexplained."""
+    payments = np.zeros(len(rules))
+    for i in range(len(rules)):
+        rule, quote, out = rules[i], quotes[i], outcomes[i]
+        before = quote["position"] * (out["mid"] - quote["mid"] + out["dividend"])
+        after = out["target"] * (next_quotes[i]["mid"] - out["mid"] + out["funding"])
+        gross = out["pnl"] + out["spread"] + out["fee"] + out["impact"]
+        payment = (gross - (before + after) * rule["max_position"]) / reward_unit(rule, quote)
+        ordinary = next_quotes[i]["status"] == OPEN and not out["maker_fills"]
+        if ordinary and abs(payment) > PAYMENT_RANGE[0]:
+            payments[i] = min(max(payment, -PAYMENT_RANGE[1]), PAYMENT_RANGE[1])
+    return payments

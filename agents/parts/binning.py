@@ -81,8 +81,9 @@ def _edges(values: Floats, bins: int, tail_power: float = 1.0) -> Floats:
 
 @kernel
 def _refine(cells: Floats, values: Floats, edges: Floats) -> None:
-    for i, value in enumerate(values):
-        below = 0
-        for edge in range(len(edges)):
-            below += edges[edge] <= value
-        cells[i] = cells[i] * (len(edges) + 1) + below
+    below = np.zeros(len(values), np.int32)
+    for edge in edges:
+        for i in range(len(values)):
+            below[i] += edge <= values[i]
+    for i in range(len(values)):
+        cells[i] = cells[i] * (len(edges) + 1) + below[i]

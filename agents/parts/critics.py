@@ -1,6 +1,6 @@
 """The forms that a critic of continuous actions takes. The source of targets names one."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -8,12 +8,15 @@ from torch import Tensor
 
 from ...simulator.support.kernels import Floats
 from ..models.pricing import trade_cost
-from .network import Weights
-from .spaces import between
+from .network import Weights, pick
+from .spaces import BARRED, between
 from .states import HELD
 
 if TYPE_CHECKING:
     from .neural import NeuralLearner
+
+# How far a lean's blend reaches, in spacings of the knots.
+BLEND = 0.5
 
 
 class JointCritic:
@@ -23,7 +26,8 @@ class JointCritic:
     """
 
     def __init__(self, learner: "NeuralLearner", twins: int) -> None:
-        self.space, self.source = learner.space, learner.source
+        self.space = learner.space
+        self.source: Any = learner.source
         self.network = learner.add_network("critic", *self.sizes(), twins=twins)
 
     def sizes(self) -> tuple[int, int]:
@@ -64,27 +68,65 @@ class QuadraticCritic(JointCritic):
     ) -> tuple[Tensor, Tensor]:
         factors = self.network.online(inputs[: self.source.width])
         target = self._target(states, lean)
-        curve, held = map(torch.from_numpy, (self.source.pricing.curve(states), states[HELD]))
+        curve, held = map(torch.from_numpy, (self.source.curve(states), states[HELD]))
         climbed = _quadratic(factors.detach().mean(0), target) - trade_cost(curve, held, target)
         return _quadratic(factors, torch.from_numpy(actions[0])), climbed
 
     def target(self, states: Floats, inputs: Tensor, lean: Tensor) -> Tensor:
-        factors = self.network.target(inputs[: self.source.width])
+        # States that differ only in the position have the same factors.
+        copies = self.source.copies
+        factors = self.network.target(inputs[: self.source.width, : len(lean[0]) // copies])
+        factors = factors.tile(copies)
         target = self.space.action_of(states, lean.numpy())
-        cost = trade_cost(self.source.pricing.curve(states), states[HELD], target)
+        cost = trade_cost(self.source.curve(states), states[HELD], target)
         return _quadratic(factors, torch.from_numpy(target)).amin(0) - torch.from_numpy(cost)
 
     def greedy(self, states: Floats, inputs: Tensor, lean: Tensor) -> Floats:
         # A smooth actor never holds exactly, and each twitch would pay the spread.
         target = self.space.action_of(states, lean.numpy())
-        options = np.stack([target, states[HELD].clip(*self.space.bounds(states))])
+        # A position that has drifted past the largest one may stay.
+        held = states[HELD].clip(*self.space.bounds(states))
+        drifted = (np.abs(states[HELD]) > 1) & (np.abs(held) == 1)
+        options = np.stack([target, np.where(drifted, states[HELD], held)])
         factors = self.network.average(inputs[: self.source.width]).mean(0)
-        cost = trade_cost(self.source.pricing.curve(states), states[HELD], options)
+        cost = trade_cost(self.source.curve(states), states[HELD], options)
         trading, holding = _quadratic(factors, torch.from_numpy(options)).numpy() - cost
         return np.where(trading > holding, *options)
 
 
-CRITICS = {"joint": JointCritic, "quadratic": QuadraticCritic}
+class MenuCritic(JointCritic):
+    """Gives the value of each discrete action. A lean is worth a blend of those near it."""
+
+    def sizes(self) -> tuple[int, int]:
+        return self.source.width, len(self.space.actions)
+
+    def online(
+        self, states: Floats, inputs: Tensor, actions: Floats, lean: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        values = self.network.online(inputs)
+        taught = pick(values, self.space.index(actions))
+        return taught, self._blend(states, values.detach().mean(0), lean)
+
+    def target(self, states: Floats, inputs: Tensor, lean: Tensor) -> Tensor:
+        chosen = self.space.index(self.space.action_of(states, lean.numpy()))[None]
+        cost = np.take_along_axis(self.source.costs(states), chosen, 0)
+        return (pick(self.network.target(inputs), chosen).amin(0) - torch.from_numpy(cost))[0]
+
+    def _blend(self, states: Floats, values: Tensor, lean: Tensor) -> Tensor:
+        knots, costs = (
+            torch.from_numpy(self.space.knots),
+            torch.from_numpy(self.source.costs(states)),
+        )
+        # Half the squared distance to each knot, apart from what is common to all.
+        nearness = (knots.T @ lean - knots.square().sum(0)[:, None] / 2) / (
+            BLEND * self.space.spacing
+        ) ** 2
+        logits = nearness - costs * (costs >= BARRED)
+        weights = logits.log_softmax(0).clamp(min=-30.0).exp()
+        return (weights * (values - costs * (costs < BARRED))).sum(0)
+
+
+CRITICS = {"joint": JointCritic, "quadratic": QuadraticCritic, "menu": MenuCritic}
 
 
 def _quadratic(factors: Tensor, target: Tensor) -> Tensor:

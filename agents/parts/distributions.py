@@ -21,12 +21,12 @@ UNIT_NORMAL_ENTROPY = 0.5 * math.log(math.tau) + 0.5
 
 
 class Draw(NamedTuple):
-    """Each is [batch]. choice is what `log_prob` takes; mean is the policy's mean action."""
+    """choice is what `log_prob` takes. summary is what the space keeps of the whole policy."""
 
     action: Floats
     choice: Floats
     log_prob: Floats
-    mean: Floats
+    summary: Floats
 
 
 class Softmax:
@@ -36,16 +36,20 @@ class Softmax:
         self._space = source.space
         self.context = source.costs
         self.inputs, self.outputs = source.width, len(source.space.actions)
+        self._sums = None
+        if source.space.logit_sums is not None:
+            self._sums = torch.tensor(source.space.logit_sums)
+            self.outputs = self._sums.shape[1]
 
     def mode(self, outputs: Tensor, context: Floats) -> Floats:
-        return self._space.actions[argmax(outputs.numpy() - context)]
+        return self._space.actions[argmax(self._scores(outputs).numpy() - context)]
 
     def draw(self, outputs: Tensor, context: Floats, temperature: float, uniform: Floats) -> Draw:
         log_probs = self._log_probs(outputs, torch.from_numpy(context), temperature)
         probs, actions = log_probs.exp().numpy(), self._space.actions
         chosen = draw_indices(probs, uniform)
         log_prob = log_probs.numpy()[chosen, np.arange(len(chosen))]
-        return Draw(actions[chosen], chosen, log_prob, np.einsum("a,ab->b", actions, probs))
+        return Draw(actions[chosen], chosen, log_prob, self._space.summary(probs))
 
     def log_prob(
         self, outputs: Tensor, context: Tensor, temperature: Tensor, choice: Tensor
@@ -55,9 +59,12 @@ class Softmax:
         entropy = -(log_probs.exp() * log_probs).sum(0)
         return log_probs.gather(0, choice.long()[None])[0], entropy
 
+    def _scores(self, outputs: Tensor) -> Tensor:
+        return outputs if self._sums is None else self._sums @ outputs
+
     def _log_probs(self, outputs: Tensor, costs: Tensor, temperature: Tensor | float) -> Tensor:
         # The floor keeps exp() out of the subnormal numbers, where it is many times slower.
-        return ((outputs - costs) / temperature).log_softmax(0).clamp(min=-30.0)
+        return ((self._scores(outputs) - costs) / temperature).log_softmax(0).clamp(min=-30.0)
 
 
 class Gaussian:
@@ -76,7 +83,7 @@ class Gaussian:
 
     def draw(self, outputs: Tensor, context: Floats, temperature: float, uniform: Floats) -> Draw:
         held, low, high = context
-        noise = normal_from(uniform).numpy()
+        noise = normal_from(uniform)[0].numpy()
         choice = held + outputs.numpy()[0] + self._deviation(temperature) * noise
         return Draw(choice.clip(low, high), choice, -0.5 * noise**2, self.mode(outputs, context))
 
@@ -94,5 +101,7 @@ class Gaussian:
         return 0.7 * temperature**0.5
 
 
-def normal_from(uniform: Floats) -> Tensor:
-    return torch.special.ndtri(torch.from_numpy(uniform).clamp(1e-6, 1 - 1e-6))
+def normal_from(uniform: Floats, dimensions: int = 1) -> Tensor:
+    """Return normal draws, [dimensions, batch]. Further ones come from the later digits."""
+    digits = np.float32(1_024) ** np.arange(dimensions, dtype=np.float32)[:, None]
+    return torch.special.ndtri(torch.from_numpy(uniform * digits % 1).clamp(1e-6, 1 - 1e-6))

@@ -1,10 +1,12 @@
 """Turns steps into transitions in reward units, and keeps them for replay."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from ...simulator.core.costs import reward_unit
+from ...simulator.core.tape import UNLISTED
 from ...simulator.support.kernels import Floats, Records, kernel
 from ..contract import Step
 
@@ -12,16 +14,18 @@ from ..contract import Step
 LARGEST_MOVE = 20.0
 LARGEST_REWARD = 200.0
 LARGEST_UNIT_CHANGE = 1.5
-# Samples are transposed this many at a time, which is one cache line of each row.
-BLOCK = 16
+# Replay draws neighbours together, which reads memory many times faster. They are other
+# instruments or other ticks, so their price moves are as independent as any.
+RUN = 8
 
 
 class Transitions(NamedTuple):
     """states, next_states: [rows, batch]. The rest: [batch].
 
-    action is the one executed. move is what a full position earned from this fill to the
-    next one. discount is zero at a real ending, and gamma otherwise (time limits included),
-    times the change of reward unit, so that the sum discounted is one of money.
+    action is the one executed. move is what a full position earned from this fill to the next
+    one, with its carry. discount is zero at a real ending, and gamma otherwise (time limits
+    included), times the change of reward unit, so that the sum discounted is one of money.
+    fills is [rows, batch]: what a maker's other quotes would have done.
     """
 
     states: Floats
@@ -31,6 +35,7 @@ class Transitions(NamedTuple):
     move: Floats
     reward: Floats
     discount: Floats
+    fills: Floats
 
 
 def follows(step: Step, before: Step) -> bool:
@@ -38,15 +43,21 @@ def follows(step: Step, before: Step) -> bool:
 
 
 def transitions(
-    step: Step, states: Floats, after: Step, next_states: Floats, gamma: float
+    step: Step,
+    after: Step,
+    states: tuple[Floats, Floats],
+    reward: Floats,
+    scale: Floats,
+    gamma: float,
 ) -> Transitions:
     """A transition needs the step after it too, for the next fill's price and action."""
     quotes, outcomes = (step.obs.quotes, after.obs.quotes), (step.outcome, after.outcome)
-    return Transitions(states, next_states, *_digest(step.obs.rules, *quotes, *outcomes, gamma))
+    figures = _digest(step.obs.rules, *quotes, *outcomes, reward, scale, gamma)
+    return Transitions(*states, *figures, figures[:0])
 
 
 class ReplayBuffer:
-    """Keeps the latest transitions, each packed into one row so that a sample is one gather."""
+    """Keeps the latest transitions, as [runs, rows, RUN]."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity, self.added = capacity, 0
@@ -55,23 +66,23 @@ class ReplayBuffer:
         return min(self.added, self.capacity)
 
     def add(self, batch: Transitions) -> None:
+        blocks = (batch.states, batch.next_states, np.array(batch[2:-1]), batch.fills)
         if not self.added:
-            self._fields: list[int | slice] = []
-            width = 0
-            for field in batch:
-                rows = len(field) if field.ndim == 2 else 1
-                self._fields.append(slice(width, width + rows) if field.ndim == 2 else width)
-                width += rows
-            self._store = np.empty((self.capacity, width), np.float32)
-        _pack(self._store, self.added, np.vstack(batch))
+            self._ends = np.cumsum([len(block) for block in blocks]).tolist()
+            self._store = np.zeros((self.capacity // RUN, self._ends[-1], RUN), np.float32)
+        _pack(self._store, self.added, blocks)
         self.added += len(batch.action)
 
     def sample(self, size: int, rng: np.random.Generator) -> Transitions:
-        return self.take((rng.random(size) * len(self)).astype(np.intp))
+        return self.take(rng.integers(max(len(self) // RUN, 1), size=-(-size // RUN)))
 
-    def take(self, indices: Floats) -> Transitions:
-        rows = _unpack(self._store, indices)
-        return Transitions(*(rows[field] for field in self._fields))
+    def in_order(self, start: int, stop: int) -> Transitions:
+        return self.take(np.arange(start // RUN, min(stop, len(self)) // RUN))
+
+    def take(self, runs: Floats) -> Transitions:
+        rows = _unpack(self._store, runs)
+        first, second, third, _ = self._ends
+        return Transitions(rows[:first], rows[first:second], *rows[second:third], rows[third:])
 
 
 @kernel
@@ -91,15 +102,21 @@ def _digest(
     next_quotes: Records,
     outcomes: Records,
     next_outcomes: Records,
+    rewards: Floats,
+    scale: Floats,
     gamma: float,
 ) -> Floats:
     figures = np.empty((5, len(rules)), np.float32)
     for i in range(len(rules)):
-        out, after, goes_on = outcomes[i], next_outcomes[i], 1 - quotes[i]["closing"]
+        out, after = outcomes[i], next_outcomes[i]
+        goes_on = (1 - quotes[i]["closing"]) * (quotes[i]["status"] < UNLISTED)
         per_unit = 1 / reward_unit(rules[i], quotes[i])
-        move = (after["mid"] - out["mid"]) * rules[i]["max_position"] * per_unit * goes_on
-        reward = (out["pnl"] - out["penalty"]) * per_unit
-        figures[0, i], figures[1, i] = out["target"], after["target"]
+        # A dividend goes to the position held before the next fill.
+        earned = after["mid"] - out["mid"] + out["funding"] + after["dividend"]
+        move = earned * rules[i]["max_position"] * per_unit * goes_on * np.sign(scale[i])
+        reward = rewards[i] * per_unit / abs(scale[i])
+        next_scale = math.copysign(scale[i], 0.5 - next_quotes[i]["buying"])
+        figures[0, i], figures[1, i] = out["target"] / scale[i], after["target"] / next_scale
         figures[2, i] = min(max(move, -LARGEST_MOVE), LARGEST_MOVE)
         figures[3, i] = min(max(reward, -LARGEST_REWARD), LARGEST_REWARD)
         unit_change = reward_unit(rules[i], next_quotes[i]) * per_unit
@@ -108,20 +125,25 @@ def _digest(
 
 
 @kernel
-def _pack(store: Floats, added: int, rows: Floats) -> None:
-    for i in range(rows.shape[1]):
-        packed = store[(added + i) % len(store)]
-        for row in range(len(rows)):
-            packed[row] = rows[row, i]
+def _pack(store: Floats, added: int, blocks: tuple[Floats, ...]) -> None:
+    count, start = blocks[0].shape[1], 0
+    while start < count:
+        run, offset = divmod(added + start, RUN)
+        packed, size, column = store[run % len(store)], min(RUN - offset, count - start), 0
+        for rows in blocks:
+            for row in range(len(rows)):
+                for i in range(size):
+                    packed[column, np.uintp(offset + i)] = rows[row, np.uintp(start + i)]
+                column += 1
+        start += size
 
 
 @kernel
-def _unpack(store: Floats, indices: Floats) -> Floats:
-    rows = np.empty((store.shape[1], len(indices)), np.float32)
-    for start in range(0, len(indices), BLOCK):
-        block = indices[start : start + BLOCK]
+def _unpack(store: Floats, runs: Floats) -> Floats:
+    rows = np.empty((store.shape[1], len(runs), RUN), np.float32)
+    for number in range(len(runs)):
+        packed = store[runs[number]]
         for row in range(len(rows)):
-            out = rows[row, start : start + BLOCK]
-            for i in range(len(block)):
-                out[i] = store[block[i], row]
-    return rows
+            for i in range(RUN):
+                rows[row, number, i] = packed[row, i]
+    return rows.reshape(len(rows), -1)

@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike
 from ...simulator.core.observation import Observation
 from ...simulator.support.errors import InputError
 from ...simulator.support.kernels import Floats
+from ...simulator.support.plugins import load_function
 from ..contract import Agent, Decision, Step
+from .collaborators import choose_source
 from .experience import Transitions, follows, transitions
 from .exploration import NoiseSource, Pacer, annealed_epsilon
-from .sources import Counterfactual, Sampled
-from .spaces import Interval, Menu
+from .layout import Layout
 from .states import FEATURES, Encoder
 
 REHEARSAL_MARKETS = 1_024
@@ -25,6 +26,9 @@ REHEARSAL_MARKETS = 1_024
 class Memo:
     """sampled marks the actions that came from the policy, and draw is how it drew them."""
 
+    states: Floats
+    actions: Floats
+    greedy: Floats
     sampled: Floats
     draw: Any
 
@@ -35,6 +39,7 @@ class Learner(Agent):
     rehearsal_markets = REHEARSAL_MARKETS
     methods: ClassVar[tuple[str, ...]] = ("entropy", "epsilon-greedy")
     on_policy = False
+    layout: Layout | None = None
 
     def __init__(self) -> None:
         learning, exploration = self.settings.learning, self.settings.exploration
@@ -44,17 +49,17 @@ class Learner(Agent):
                 f"exploration.method {self.method} needs a learner of action values. "
                 f"This one takes: {', '.join(self.methods)}"
             )
-        self.encoder = Encoder(self.terms)
-        kind = Interval if self.continuous() else Menu
-        self.space: Any = kind(self.encoder, one_step=learning.actions == "steps")
-        self.source = (Counterfactual if learning.counterfactuals else Sampled)(
-            self.space, self.rng
-        )
+        self.layout = self.layout or Layout.choose(self.terms, learning)
+        self.encoder = Encoder(self.terms, self.layout)
+        one_step = learning.actions == "steps"
+        self.source = choose_source(self.encoder, self.continuous(), one_step, self.rng)
+        self.space = self.source.space
         self.gamma = 1.0 if self.encoder.episodic else learning.gamma
         self.steps = self.updates = 0
         self.figures: dict[str, float] = {}
         # Each object whose state belongs in a checkpoint, by name.
         self.parts: dict[str, Any] = {"scaler": self.encoder.scaler, "pricing": self.source.pricing}
+        self._reward = load_function(learning.reward) if learning.reward else None
         self._noise = NoiseSource(exploration.hold_ticks, self.rng)
         self._pacer = Pacer(exploration)
         # The last step on the account, and the last in rehearsal, each with its states.
@@ -82,7 +87,7 @@ class Learner(Agent):
     def random_rate(self, rehearsal: bool) -> float:
         """Return the chance of setting the policy aside for a random action."""
         if self.method == "epsilon-greedy":
-            return self.epsilon
+            return max(self.epsilon, self.space.rehearsal_epsilon * rehearsal)
         return self.settings.exploration.epsilon_end * (self.source.probes_costs and not rehearsal)
 
     def act(self, obs: Observation) -> Decision:
@@ -95,23 +100,26 @@ class Learner(Agent):
         return self.space.decision(obs, greedy)
 
     def learn(self, step: Step) -> None:
-        states = self.encoder.encode(step.obs)
+        states = self.encoder.encode(step.obs) if step.offline else step.decision.memo.states
         self.steps += len(step.outcome)
         self.encoder.scaler.fit(states[FEATURES:])
         self.source.observe(step, states)
         before = self._previous.get(step.obs.rehearsal)
         self._previous[step.obs.rehearsal] = step, states
         if before and follows(step, before[0]):
-            self.absorb(before[0], transitions(*before, step, states, self.gamma))
+            self.absorb(before[0], self._transitions(before[0], step, (before[1], states)))
 
     def predict(self, rows: ArrayLike) -> Floats:
+        if self.encoder.layout.orders != "taking":
+            raise NotImplementedError("A learner that rests orders needs the book, not bare rows")
         table = np.array(rows, np.float32, ndmin=2)
         if table.shape[1:] != (len(self.terms.features),) or not np.isfinite(table).all():
             raise InputError(
                 f"predict takes finite rows of {len(self.terms.features)} features "
                 f"({', '.join(self.terms.features)}). It was given shape {table.shape}."
             )
-        return self._greedy_or_idle(self.encoder.encode_rows(table)).astype(np.float64)
+        states, scale = self.encoder.encode_rows(table)
+        return self._greedy_or_idle(states) * scale
 
     def metrics(self) -> dict[str, float]:
         return self.figures | {"epsilon": self.random_rate(False), "updates": self.updates}
@@ -128,12 +136,33 @@ class Learner(Agent):
 
     def save_state(self) -> dict[str, Any]:
         parts = {name: part.save_state() for name, part in self.parts.items()}
-        return parts | {"steps": self.steps, "updates": self.updates, "figures": self.figures}
+        progress = {"steps": self.steps, "updates": self.updates, "figures": self.figures}
+        return parts | progress | {"layout": self.encoder.layout._asdict()}
 
     def load_state(self, state: dict[str, Any]) -> None:
+        layout = Layout.of_format_1(self.terms, self.settings.learning)
+        layout = Layout(**state["layout"]) if "layout" in state else layout
+        if layout != self.layout:
+            self.layout = layout
+            self.__init__()
         for name, part in self.parts.items():
             part.load_state(state[name])
         self.steps, self.updates, self.figures = state["steps"], state["updates"], state["figures"]
+
+    def _transitions(self, step: Step, after: Step, states: tuple[Floats, Floats]) -> Transitions:
+        reward = self._own_reward(step) if self._reward else step.reward
+        batch = transitions(step, after, states, reward, self.encoder.scale(step.obs), self.gamma)
+        return self.space.complete(step, after, batch)
+
+    def _own_reward(self, step: Step) -> Floats:
+        assert self._reward
+        reward = np.array(self._reward(step.outcome.copy()), np.float64)
+        if reward.shape != step.outcome.shape or not np.isfinite(reward).all():
+            raise InputError(
+                "learning.reward must return a finite number for each instrument of the outcome, "
+                f'such as outcome["pnl"]. It gave {reward!r:.80}'
+            )
+        return reward
 
     def _greedy_or_idle(self, states: Floats) -> Floats:
         return self.greedy(states) if self.updates else self.space.idle(states)
@@ -145,7 +174,7 @@ class Learner(Agent):
         if len(others := np.flatnonzero(~sampled)):
             actions[others] = self.space.random(states.take(others, axis=1), noise.pick[others])
         decision = self.space.decision(obs, actions)
-        decision.memo = Memo(sampled, draw)
+        decision.memo = Memo(states, actions, actions, sampled, draw)
         return decision
 
     def _explore_within_budget(self, obs: Observation, states: Floats, greedy: Floats) -> Decision:
@@ -159,10 +188,10 @@ class Learner(Agent):
         actions = np.where(sampled, actions, self.source.paid_detours(states, greedy, noise.pick))
         if obs.budget_left < math.inf:
             # Judging a draw by its own price would bias a policy gradient, so assume the worst.
-            tried = self.space.bounds(states) if self.on_policy else (actions,)
+            tried = self.space.dearest(states) if self.on_policy else (actions,)
             charges = np.max([self.space.charges(obs, one, greedy) for one in tried], axis=0)
             affordable = self._pacer.affords(obs, charges)
             actions, sampled = np.where(affordable, actions, greedy), sampled & affordable
         decision = self.space.decision(obs, actions, greedy)
-        decision.memo = Memo(sampled, draw)
+        decision.memo = Memo(states, actions, greedy, sampled, draw)
         return decision

@@ -1,36 +1,50 @@
-"""A small ReLU network with its optimiser, its target copy and a running average to act with."""
+"""A network with its optimiser, its target copy and a running average to act with."""
 
 import itertools
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.optim.adam import adam
+
+from ...simulator.support.errors import InputError
+from ...simulator.support.kernels import Floats, kernel
 
 FIRST_LAYER_SCALE, LAST_LAYER_SCALE = 0.3, 0.1
+ADAM_BETA_2, ADAM_EPSILON = 0.99, 1e-8
 AVERAGE_MEMORY = 5.0
 # Floors keep a learner following a market that changes.
 SLOWEST_AVERAGE = 1 / 20_000
 
 
-class Weights:
-    """Layers that are views of one flat tensor, so that a whole network changes in one call.
+class Weights(ABC):
+    """A network whose tensors are views of one flat tensor, so that it changes in one call.
 
     Maps [inputs, batch] to [outputs, batch], or with twins to [twins, outputs, batch].
     """
 
-    def __init__(
-        self, flat: Tensor, shapes: Sequence[tuple[int, ...]], trained: bool = False
-    ) -> None:
-        self.flat = flat
+    def __init__(self, flat: Tensor, shapes: Sequence[tuple[int, ...]], trained: bool) -> None:
+        self.flat, self.shapes = flat, shapes
         pieces = flat.split([math.prod(shape) for shape in shapes])
         self.tensors = [
             piece.view(shape).detach().requires_grad_(trained)
             for piece, shape in zip(pieces, shapes, strict=True)
         ]
+
+    @abstractmethod
+    def __call__(self, x: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def over(self, flat: Tensor, trained: bool = False) -> "Weights":
+        """Return the same network over another flat tensor."""
+
+
+class Layers(Weights):
+    def __init__(self, flat: Tensor, shapes: Sequence[tuple[int, ...]], trained: bool) -> None:
+        super().__init__(flat, shapes, trained)
         *self._hidden, self._last = zip(self.tensors[::2], self.tensors[1::2], strict=True)
         self._twins = shapes[0][0] if len(shapes[0]) == 3 else None
 
@@ -42,79 +56,98 @@ class Weights:
             x = affine(bias, weight, x).relu_()
         return affine(self._last[1], self._last[0], x)
 
+    def over(self, flat: Tensor, trained: bool = False) -> "Layers":
+        return Layers(flat, self.shapes, trained)
+
+
+def layers(sizes: Sequence[int], rng: np.random.Generator, twins: int = 0) -> Layers:
+    """Return ReLU layers of these sizes, at their first values."""
+    lead, pieces = (twins,) if twins else (), []
+    for number, (inputs, outputs) in enumerate(itertools.pairwise(sizes)):
+        scale = LAST_LAYER_SCALE if number == len(sizes) - 2 else 1.0
+        weight = rng.uniform(-1, 1, (*lead, outputs, inputs)) * scale / max(inputs, 1) ** 0.5
+        bias = rng.uniform(-1, 1, (*lead, outputs, 1)) * (scale == 1) / max(inputs, 1) ** 0.5
+        pieces += [weight * (FIRST_LAYER_SCALE if number == 0 else 1.0), bias]
+    flat = torch.tensor(np.concatenate([piece.ravel() for piece in pieces]), dtype=torch.float32)
+    return Layers(flat, [piece.shape for piece in pieces], trained=False)
+
 
 class Network:
     """`online` is trained. `current` is the same weights outside autograd."""
 
-    def __init__(
-        self, sizes: Sequence[int], rng: np.random.Generator, momentum: float, twins: int = 0
-    ) -> None:
-        lead = (twins,) if twins else ()
-        layers = list(itertools.pairwise(sizes))
-        self.shapes, pieces = [], []
-        for number, (inputs, outputs) in enumerate(layers):
-            scale = LAST_LAYER_SCALE if number == len(layers) - 1 else 1.0
-            weight = rng.uniform(-1, 1, (*lead, outputs, inputs)) * scale / max(inputs, 1) ** 0.5
-            bias = rng.uniform(-1, 1, (*lead, outputs, 1)) * (scale == 1) / max(inputs, 1) ** 0.5
-            pieces += [weight * (FIRST_LAYER_SCALE if number == 0 else 1.0), bias]
-            self.shapes += [weight.shape, bias.shape]
-        flat = torch.tensor(
-            np.concatenate([piece.ravel() for piece in pieces]), dtype=torch.float32
+    def __init__(self, weights: Weights, momentum: float) -> None:
+        self.current, self.online = weights, weights.over(weights.flat, trained=True)
+        self.target = weights.over(weights.flat.clone())
+        self.average = weights.over(weights.flat.clone())
+        self._flat, self._target, self._average = (
+            one.flat.numpy() for one in (self.current, self.target, self.average)
         )
-        self.online = Weights(flat, self.shapes, trained=True)
-        self.current = Weights(flat, self.shapes)
-        self.target = Weights(flat.clone(), self.shapes)
-        self.average = Weights(flat.clone(), self.shapes)
-        self._moments = (torch.zeros_like(flat), torch.zeros_like(flat))
-        self._adam_steps = torch.zeros(())
+        self._moments = np.zeros((2, len(self._flat)), np.float32)
+        self._adam_steps = 0
         self._momentum = momentum
 
     def step(self, gradients: Sequence[Tensor], rate: float) -> None:
         """Take an Adam step, unless a gradient is not finite."""
-        gradient = torch.cat([gradient.flatten() for gradient in gradients])
-        if not math.isfinite(gradient.dot(gradient)):
+        gradient = np.concatenate([gradient.numpy() for gradient in gradients], axis=None)
+        if not math.isfinite(gradient @ gradient):
             return
-        adam(
-            [self.current.flat],
-            [gradient],
-            [self._moments[0]],
-            [self._moments[1]],
-            [],
-            [self._adam_steps],
-            fused=True,
-            amsgrad=False,
-            beta1=self._momentum,
-            beta2=0.99,
-            lr=rate,
-            weight_decay=0.0,
-            eps=1e-8,
-            maximize=False,
-        )
-        share = AVERAGE_MEMORY / (AVERAGE_MEMORY - 1 + float(self._adam_steps))
-        self.average.flat.lerp_(self.current.flat, max(share, SLOWEST_AVERAGE))
+        self._adam_steps += 1
+        _adam(self._flat, gradient, self._moments, self._adam_steps, rate, self._momentum)
+        share = AVERAGE_MEMORY / (AVERAGE_MEMORY - 1 + self._adam_steps)
+        _approach(self._average, self._flat, max(share, SLOWEST_AVERAGE))
 
     def update_target(self, tau: float) -> None:
-        self.target.flat.lerp_(self.current.flat, tau)
+        _approach(self._target, self._flat, tau)
 
     def save_state(self) -> list[Any]:
-        return [tensor.numpy() for tensor in self._state()]
+        return [self._flat, self._target, self._average, *self._moments, self._adam_steps]
 
     def load_state(self, state: list[Any]) -> None:
-        for tensor, saved in zip(self._state(), state, strict=True):
-            tensor.copy_(torch.from_numpy(saved).view_as(tensor))
+        if np.shape(state[0]) != self._flat.shape:
+            raise InputError("its network has another shape than the one that was saved")
+        self._flat[:], self._target[:], self._average[:] = state[:3]
+        self._moments[:], self._adam_steps = state[3:5], int(state[5])
 
-    def _state(self) -> list[Tensor]:
-        weights = [self.current.flat, self.target.flat, self.average.flat]
-        return [*weights, *self._moments, self._adam_steps]
+
+@kernel
+def _adam(
+    weights: Floats, gradient: Floats, moments: Floats, steps: int, rate: float, beta_1: float
+) -> None:
+    """torch's own Adam spends longer on its arguments than a small network takes to update."""
+    mean, square = moments[0], moments[1]
+    rate, unbias = rate / (1 - beta_1**steps), 1 / (1 - ADAM_BETA_2**steps)
+    for i in range(len(weights)):
+        # Flushed to zero, since a dead unit's moments would decay into the slow subnormal numbers.
+        first = beta_1 * mean[i] + (1 - beta_1) * gradient[i]
+        second = ADAM_BETA_2 * square[i] + (1 - ADAM_BETA_2) * gradient[i] * gradient[i]
+        mean[i], square[i] = first * (abs(first) > 1e-30), second * (second > 1e-36)
+        weights[i] -= rate * first / (math.sqrt(second * unbias) + ADAM_EPSILON)
+
+
+@kernel
+def _approach(follower: Floats, weights: Floats, share: float) -> None:
+    for i in range(len(weights)):
+        follower[i] += share * (weights[i] - follower[i])
+
+
+def pick(values: Tensor, indices: Floats) -> Tensor:
+    """Return the values [..., actions, batch] of the actions taught: one of each state, or all."""
+    if len(indices) > 1:
+        return values
+    return values.gather(-2, torch.from_numpy(indices).expand(*values.shape[:-2], -1, -1))
 
 
 def descend(loss: Tensor, *rates: tuple[Network, float]) -> None:
     """Step each network down the loss at its own rate, after one backward pass for all."""
-    tensors = [tensor for network, _ in rates for tensor in network.online.tensors]
-    apply_gradients(torch.autograd.grad(loss, tensors), *rates)
+    apply_gradients(gradients_of(loss, [network.online for network, _ in rates]), *rates)
+
+
+def gradients_of(loss: Tensor, weights: Sequence[Weights]) -> Sequence[Tensor]:
+    tensors = [tensor for one in weights for tensor in one.tensors]
+    return torch.autograd.grad(loss, tensors, materialize_grads=True)
 
 
 def apply_gradients(gradients: Sequence[Tensor], *rates: tuple[Network, float]) -> None:
     for network, rate in rates:
-        network.step(gradients[: len(network.shapes)], rate)
-        gradients = gradients[len(network.shapes) :]
+        network.step(gradients[: len(network.online.tensors)], rate)
+        gradients = gradients[len(network.online.tensors) :]

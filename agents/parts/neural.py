@@ -9,10 +9,12 @@ import torch
 from torch import Tensor
 
 from ...simulator.support.kernels import Floats
+from ...simulator.support.plugins import load_class
 from ..contract import Step
 from .experience import ReplayBuffer, Transitions
 from .learner import REHEARSAL_MARKETS, Learner
-from .network import Network
+from .network import Network, layers
+from .own_network import modules
 from .states import FEATURES
 
 SLOWEST_RATE = 0.02
@@ -26,7 +28,7 @@ REFILL_SAMPLES = 32_768
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """The learning rate falls as 1 / (1 + updates / halving), and a temperature by `cooling`.
+    """The learning rate falls as 1 / (1 + age / halving), and a temperature by `cooling`.
 
     actor_ratio is an actor's learning rate over its critic's. momentum is Adam's β₁.
     """
@@ -51,14 +53,36 @@ class NeuralLearner(Learner):
         hidden, batch = tuple(chosen.hidden or recipe.hidden), chosen.batch or recipe.batch
         self.recipe = replace(recipe, hidden=hidden, batch=batch, rate=recipe.rate * chosen.rate)
         self.all_features = len(self.encoder.names)
+        self._module = load_class(chosen.network, torch.nn.Module) if chosen.network else None
+        self._revisions = self._revised_at = 0
+
+    @property
+    def age(self) -> int:
+        """The updates since costs last turned out otherwise. Schedules start over from there."""
+        return self.updates - self._revised_at
+
+    def learn(self, step: Step) -> None:
+        super().learn(step)
+        if self.source.pricing.revisions > self._revisions:
+            self._revisions, self._revised_at = self.source.pricing.revisions, self.updates
+
+    def save_state(self) -> dict[str, Any]:
+        return super().save_state() | {"revised_at": self._revised_at}
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        super().load_state(state)
+        self._revised_at = state.get("revised_at", 0)
 
     @property
     def rate(self) -> float:
-        return self.recipe.rate * max(1 / (1 + self.updates / self.recipe.halving), SLOWEST_RATE)
+        return self.recipe.rate * max(1 / (1 + self.age / self.recipe.halving), SLOWEST_RATE)
 
     def add_network(self, name: str, inputs: int, outputs: int, twins: int = 0) -> Network:
-        sizes = (inputs, *self.recipe.hidden, outputs)
-        self.parts[name] = Network(sizes, self.rng, self.recipe.momentum, twins)
+        if self._module:
+            weights = modules(self._module, inputs, outputs, self.rng, twins)
+        else:
+            weights = layers((inputs, *self.recipe.hidden, outputs), self.rng, twins)
+        self.parts[name] = Network(weights, self.recipe.momentum)
         return self.parts[name]
 
     def inputs(self, states: Floats, width: int) -> Tensor:

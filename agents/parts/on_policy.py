@@ -85,14 +85,15 @@ class OnPolicyLearner(NeuralLearner):
         """Improve the policy on a batch of its own recent draws."""
 
     def continuous(self) -> bool:
-        return self.settings.learning.policy == "continuous"
+        takes = self.encoder.layout.orders == "taking"
+        return takes and self.settings.learning.policy == "continuous"
 
     def has_critic(self) -> bool:
         return True
 
     @property
     def temperature(self) -> float:
-        return 0.02 + 0.18 / (1 + self.updates / self.recipe.cooling)
+        return 0.02 + 0.18 / (1 + self.age / self.recipe.cooling)
 
     @property
     def entropy_weight(self) -> float:
@@ -186,7 +187,10 @@ class OnPolicyLearner(NeuralLearner):
             gae_lambda[:-1] *= own.reshape(shape)[1:]
         advantage = generalised_advantages(reward, discount, values, gae_lambda).ravel()
         value_target = advantage + values[:-1].ravel()
-        advantage -= self.source.luck(batch, draw.mean, discount * gae_lambda, self._state_values)
+        decay = discount * gae_lambda
+        advantage = self.source.advantages(
+            batch, advantage, draw.summary, decay, self._state_values
+        )
 
         context = np.hstack([tick.context for tick in acted])
         temperature = np.repeat([tick.temperature for tick in acted], shape[1])

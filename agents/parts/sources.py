@@ -6,6 +6,7 @@ transition teaches, what each earned, and which next state each would have led t
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +14,8 @@ from ...simulator.support.kernels import Floats
 from ..contract import Step
 from ..models.pricing import Pricing, trade_cost
 from .experience import Transitions, discounted_sums
-from .spaces import Menu, greedy_value
-from .states import HELD
+from .spaces import greedy_value
+from .states import HELD, QUADRATIC
 
 # From states to their values, [batch], or to those of their actions, [actions, batch].
 Values = Callable[[Floats], Floats]
@@ -27,15 +28,15 @@ class Sampled:
     A learner's values depend on the first `width` features, and a table's on `positions` too.
     """
 
-    recipe, critic = "sampled", "joint"
+    recipe = "sampled"
     # Whether the desk must trade at random even for a learner that explores by entropy.
     probes_costs = False
 
-    def __init__(self, space: Menu, rng: np.random.Generator) -> None:
+    def __init__(self, space: Any, rng: np.random.Generator) -> None:
         self.space, self.encoder, self.rng = space, space.encoder, rng
         self.pricing = Pricing(self.encoder)
         self.width = len(self.encoder.names)
-        self.positions = space.positions
+        self.positions, self.critic = space.positions, space.critic
 
     def observe(self, step: Step, states: Floats) -> None:
         """Learn what a step shows of the market's costs."""
@@ -75,14 +76,14 @@ class Sampled:
         """Return what the action taken earned after all costs, [batch]."""
         return batch.reward
 
-    def luck(
-        self, batch: Transitions, mean: Floats, decay: Floats, value: Values
-    ) -> Floats | float:
-        """Return the part of a rollout's advantages that no action caused.
+    def advantages(
+        self, batch: Transitions, gae: Floats, policy: Floats, decay: Floats, value: Values
+    ) -> Floats:
+        """Return a rollout's advantages, with as little of the market's luck in them as may be.
 
-        mean is the policy's mean action, and decay is γλ as [ticks, markets].
+        policy is the space's summary of the policy that acted, and decay is γλ, [ticks, markets].
         """
-        return 0.0
+        return gae
 
     def paid_detours(self, states: Floats, greedy: Floats, uniform: Floats) -> Floats:
         """Return the random actions that are worth paying for."""
@@ -96,42 +97,53 @@ class Counterfactual(Sampled):
     there is known, and is subtracted outside.
     """
 
-    recipe, critic = "counterfactual", "quadratic"
+    recipe = "counterfactual"
     # Only a trade reveals its real cost, and a policy that believes the quotes may make none.
     probes_costs = True
+    # How many times `next_values` shows a continuous learner the same market features.
+    copies = 2
 
-    def __init__(self, space: Menu, rng: np.random.Generator) -> None:
+    def __init__(self, space: Any, rng: np.random.Generator) -> None:
         super().__init__(space, rng)
         self.width = self.encoder.market_width
-        self.positions = np.zeros(1, np.float32)
+        self.positions, self.critic = np.zeros(1, np.float32), "quadratic"
 
     def observe(self, step: Step, states: Floats) -> None:
         self.pricing.fit(step, states)
 
+    def curve(self, states: Floats) -> Floats:
+        return self.pricing.curve(states)
+
     def costs(self, states: Floats) -> Floats:
-        return self.space.costs(states, self.pricing.curve(states))
+        return self.space.costs(states, self.curve(states))
 
     def rewards(self, batch: Transitions) -> tuple[Floats, Floats]:
         actions = self.space.alternatives(len(batch.move), self.rng)
         return actions, self.earned(batch, actions)
 
     def earned(self, batch: Transitions, targets: Floats) -> Floats:
-        return targets * batch.move
+        return targets * batch.move + self.pricing.payments(batch.states, targets)
 
     def next_values(self, batch: Transitions, actions: Floats, value: Values) -> Floats:
         # What is common to all targets cannot change a choice, so values are beside holding none.
         held = np.vstack([actions, np.zeros_like(batch.move)])
-        values = value(self.encoder.holding(batch.next_states, held)).reshape(held.shape)
+        values = value(self.after_holding(batch, held)).reshape(held.shape)
         return values[:-1] - values[-1]
+
+    def after_holding(self, batch: Transitions, held: Floats) -> Floats:
+        return self.encoder.holding(batch.next_states, held)
 
     def greedy_values(
         self, batch: Transitions, actions: Floats, q: Values, epsilon: float = 0.0
     ) -> Floats:
         states = batch.next_states
-        values = self.space.values_if_held(states, self.pricing.curve(states), q(states), epsilon)
+        values = self.space.values_if_held(states, self.curve(states), q(states), epsilon)
         return values - values[self.space.flat]
 
-    followed_values = greedy_values
+    def followed_values(
+        self, batch: Transitions, actions: Floats, q: Values, epsilon: float
+    ) -> Floats:
+        return self.greedy_values(batch, actions, q, epsilon)
 
     def practice(self, states: Floats, actions: Floats) -> Floats:
         # Any position could have been held, so half of them are replaced by random ones.
@@ -140,12 +152,57 @@ class Counterfactual(Sampled):
         return self.encoder.holding(states, held[None])
 
     def path_rewards(self, batch: Transitions) -> Floats:
-        cost = trade_cost(self.pricing.curve(batch.states), batch.states[HELD], batch.action)
+        cost = trade_cost(self.curve(batch.states), batch.states[HELD], batch.action)
         return self.earned(batch, batch.action) - cost
 
-    def luck(self, batch: Transitions, mean: Floats, decay: Floats, value: Values) -> Floats:
-        return mean * discounted_sums(batch.move.reshape(decay.shape), decay).ravel()
+    def advantages(
+        self, batch: Transitions, gae: Floats, policy: Floats, decay: Floats, value: Values
+    ) -> Floats:
+        return gae - policy * discounted_sums(batch.move.reshape(decay.shape), decay).ravel()
 
     def paid_detours(self, states: Floats, greedy: Floats, uniform: Floats) -> Floats:
         # Price moves are learned without trading. A small trade is enough to test the costs.
         return self.space.near(states, greedy, uniform)
+
+
+class Lingering(Counterfactual):
+    """Counterfactuals for a parent order whose impact outlasts a tick.
+
+    Impact left over is k · (position − d), where d is a running mean of the position. Summed over
+    an order, all of its cost is then k · (1 − decay) · target · (target − d) a tick, apart from a
+    constant. That moves it from the known cost into the reward, with d as a feature.
+    """
+
+    # Next values are worked out for these targets, and lie on a parabola between them.
+    KNOTS = np.float32([[0], [0.5], [1]])
+    copies = 1
+
+    def __init__(self, space: Any, rng: np.random.Generator) -> None:
+        super().__init__(space, rng)
+        self._average, self._decay = self.encoder.row("average_position"), self.encoder.terms.decay
+
+    def curve(self, states: Floats) -> Floats:
+        curve = super().curve(states).copy()
+        curve[QUADRATIC] = 0.0
+        return curve
+
+    def earned(self, batch: Transitions, targets: Floats) -> Floats:
+        k = 2 * self.pricing.curve(batch.states)[QUADRATIC]
+        impact = k * (1 - self._decay) * targets * (targets - batch.states[self._average])
+        return super().earned(batch, targets) - impact
+
+    def after_holding(self, batch: Transitions, held: Floats) -> Floats:
+        states = super().after_holding(batch, held)
+        average = self._decay * batch.states[self._average] + (1 - self._decay) * held
+        states[self._average] = average.ravel()
+        return states
+
+    def greedy_values(
+        self, batch: Transitions, actions: Floats, q: Values, epsilon: float = 0.0
+    ) -> Floats:
+        states = self.after_holding(batch, self.KNOTS.repeat(len(batch.move), axis=1))
+        values = self.space.values_if_held(states, self.curve(states), q(states), epsilon)
+        none, half, full = np.split(values - values[self.space.flat], len(self.KNOTS), axis=1)
+        return none + actions * (
+            4 * half - 3 * none - full + 2 * actions * (none + full - 2 * half)
+        )

@@ -11,9 +11,11 @@ import numpy as np
 from ...simulator.core.observation import Observation
 from ...simulator.core.risk import quote_charges
 from ...simulator.support.kernels import Floats, kernel
-from ..contract import Decision
+from ..contract import Decision, Step
 from ..models.pricing import trade_cost
+from .experience import Transitions
 from .exploration import draw_indices
+from .layout import own_menu
 from .states import CLOSING, HELD, MAX_PURCHASE, MAX_SALE, UNLIMITED, Encoder
 
 # The cost of an action that is not open. Finite, so that 0 × cost stays 0.
@@ -26,26 +28,30 @@ _trade_cost = kernel(trade_cost)
 class Menu:
     """A few target positions. With `one_step`, an order moves to a neighbouring one at most."""
 
+    critic = "joint"
+    rehearsal_epsilon = 0.0
+    logit_sums = None
+
     def __init__(self, encoder: Encoder, one_step: bool) -> None:
         self.encoder = encoder
-        self.actions = self.positions = np.array(encoder.terms.menu, np.float32)
+        self.actions = self.positions = np.array(own_menu(encoder.terms), np.float32)
         self.flat = int(np.abs(self.actions).argmin())
         self._gap = float(np.diff(self.actions).max(initial=0.0))
         self._stride = self._gap if one_step else UNLIMITED
-        self._shape = (self.actions, self.flat, self._gap, self._stride)
+        self._rules = np.float32([self._gap, self._stride, encoder.lowest])
 
     def index(self, actions: Floats) -> Floats:
         return nearest(self.actions, actions.ravel()).reshape(actions.shape)
 
     def costs(self, states: Floats, curve: Floats) -> Floats:
         """Return each action's cost on this curve, or BARRED: [actions, batch]."""
-        return _menu_costs(states, curve, states[HELD], *self._shape)
+        return _menu_costs(states, curve, self.actions, self.flat, self._rules)
 
     def values_if_held(
         self, states: Floats, curve: Floats, values: Floats, epsilon: float
     ) -> Floats:
         """Return each state's ε-greedy value had each target been held: [actions, batch]."""
-        return _values_if_held(states, curve, values, epsilon, *self._shape)
+        return _values_if_held(states, curve, self.actions, self.flat, self._rules, values, epsilon)
 
     def alternatives(self, count: int, rng: np.random.Generator) -> Floats:
         """Return the actions that one tick should teach, [alternatives, batch or 1]."""
@@ -53,12 +59,18 @@ class Menu:
 
     def bounds(self, states: Floats) -> tuple[Floats, Floats]:
         """Return the lowest and the highest target within reach."""
-        low = np.maximum(
-            states[HELD] - states[MAX_SALE].clip(max=self._stride), self.encoder.lowest
-        )
-        high = np.minimum(states[HELD] + states[MAX_PURCHASE].clip(max=self._stride), 1.0)
-        goes_on = 1 - states[CLOSING]
-        return low * goes_on, high * goes_on
+        layout = self.encoder.layout
+        return _bounds(states, self._stride, layout.lowest, layout.highest)
+
+    def dearest(self, states: Floats) -> tuple[Floats, ...]:
+        return self.bounds(states)
+
+    def summary(self, probs: Floats) -> Floats:
+        """Return what a source needs to know of a policy: here, its mean target."""
+        return np.einsum("a,ab->b", self.actions, probs)
+
+    def complete(self, step: Step, after: Step, batch: Transitions) -> Transitions:
+        return batch
 
     def idle(self, states: Floats) -> Floats:
         return states[HELD].copy()
@@ -87,7 +99,7 @@ class Menu:
         return Decision(self._targets(obs, actions), fallback)
 
     def _targets(self, obs: Observation, actions: Floats) -> Floats:
-        return actions.astype(np.float64)
+        return actions * self.encoder.scale(obs)
 
 
 class Interval(Menu):
@@ -96,7 +108,8 @@ class Interval(Menu):
     dimensions = 1
 
     def alternatives(self, count: int, rng: np.random.Generator) -> Floats:
-        return rng.uniform(self.encoder.lowest, 1, (1, count)).astype(np.float32)
+        layout = self.encoder.layout
+        return rng.uniform(layout.lowest, layout.highest, (1, count)).astype(np.float32)
 
     def action_of(self, states: Floats, lean: Floats) -> Floats:
         return between(*self.bounds(states), lean[0])
@@ -107,47 +120,68 @@ def between(low: Any, high: Any, lean: Any) -> Any:
 
 
 @kernel
-def _menu_costs(
-    states: Floats, curve: Floats, held: Floats, menu: Floats, flat: int, gap: float, stride: float
+def _bounds(states: Floats, stride: float, lowest: float, highest: float) -> tuple[Floats, Floats]:
+    low, high = np.empty_like(states[HELD]), np.empty_like(states[HELD])
+    for i, held in enumerate(states[HELD]):
+        goes_on = 1 - states[CLOSING, i]
+        low[i] = max(held - min(states[MAX_SALE, i], np.float32(stride)), lowest) * goes_on
+        high[i] = min(held + min(states[MAX_PURCHASE, i], np.float32(stride)), highest) * goes_on
+    return low, high
+
+
+@kernel
+def _largest_steps(states: Floats, rules: Floats) -> Floats:
+    """Return how far down and up the menu one order may go, and the lowest target: [3, batch]."""
+    gap, stride, lowest = rules
+    steps = np.full((3, states.shape[1]), lowest)
+    for i, held in enumerate(states[HELD]):
+        sale, purchase = states[MAX_SALE, i], states[MAX_PURCHASE, i]
+        # What cannot be traded stays where it is, and the nearest target stands for that.
+        stuck = max(gap / 2, abs(held) - 1) * (sale + purchase <= 0)
+        # Where one order cannot reach the next target, it may still set out for it.
+        steps[0, i] = (min(max(sale, gap), stride) if sale > 0 else stuck) + SLACK
+        steps[1, i] = (min(max(purchase, gap), stride) if purchase > 0 else stuck) + SLACK
+    return steps
+
+
+@kernel
+def _costs_from(
+    held: Floats, closing: Floats, steps: Floats, curve: Floats, menu: Floats, flat: int
 ) -> Floats:
     costs = np.empty((len(menu), len(held)), np.float32)
     linear, root, quadratic, risk = curve[0], curve[1], curve[2], curve[3]
-    down, up = _steps(states[MAX_SALE], gap, stride), _steps(states[MAX_PURCHASE], gap, stride)
-    closing = states[CLOSING]
+    down, up, lowest = steps[0], steps[1], steps[2]
     for action, target in enumerate(menu):
         out = costs[action]
         for i in range(len(held)):
             cost = _trade_cost((linear[i], root[i], quadratic[i], risk[i]), held[i], target)
             within = (target - held[i] <= up[i]) & (held[i] - target <= down[i])
+            within &= target >= min(lowest[i], held[i])
             allowed = action == flat if closing[i] else within
             out[i] = cost if allowed else BARRED
     return costs
 
 
 @kernel
-def _steps(largest: Floats, gap: float, stride: float) -> Floats:
-    """Where one order cannot reach the next target, it may still set out for it."""
-    steps = np.empty_like(largest)
-    for i in range(len(steps)):
-        steps[i] = min(max(largest[i], gap), stride) * (largest[i] > 0) + SLACK
-    return steps
+def _menu_costs(states: Floats, curve: Floats, menu: Floats, flat: int, rules: Floats) -> Floats:
+    steps = _largest_steps(states, rules)
+    return _costs_from(states[HELD], states[CLOSING], steps, curve, menu, flat)
 
 
 @kernel
 def _values_if_held(
     states: Floats,
     curve: Floats,
-    values: Floats,
-    epsilon: float,
     menu: Floats,
     flat: int,
-    gap: float,
-    stride: float,
+    rules: Floats,
+    values: Floats,
+    epsilon: float,
 ) -> Floats:
-    best = np.empty_like(values)
+    best, steps = np.empty_like(values), _largest_steps(states, rules)
     for action, position in enumerate(menu):
         held = np.full(values.shape[1], position)
-        costs = _menu_costs(states, curve, held, menu, flat, gap, stride)
+        costs = _costs_from(held, states[CLOSING], steps, curve, menu, flat)
         best[action] = greedy_value(values, costs, epsilon)
     return best
 

@@ -1,9 +1,11 @@
 """Turns observations into states: all that a learner needs to know to choose an action.
 
 `states` is [rows, batch]. The first rows are the costs and limits of a trade, and the rest are
-features. Positions are fractions of the largest one and money is in reward units, so one set of
-defaults suits any market.
+features. Positions are fractions of the largest one that the learner may hold, and money is in
+reward units, so one set of defaults suits any market.
 """
+
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,6 +14,8 @@ from ...simulator.core.observation import SEEN, Observation
 from ...simulator.core.risk import reach
 from ...simulator.core.terms import COST_FEATURES, Terms
 from ...simulator.support.kernels import Floats, Records, kernel
+from .derived import DERIVED, side
+from .layout import Layout
 from .scaling import Scaler
 
 LINEAR, ROOT, QUADRATIC, RISK, HELD, MAX_SALE, MAX_PURCHASE, CLOSING, FEATURES = range(9)
@@ -21,30 +25,64 @@ UNLIMITED = 4.0
 class Encoder:
     """The first `market_width` features do not depend on the position. Only those are scaled."""
 
-    def __init__(self, terms: Terms) -> None:
-        self.terms = terms
-        self.names = terms.features
-        self.market_width = terms.columns["position"]
+    def __init__(self, terms: Terms, layout: Layout) -> None:
+        self.terms, self.layout = terms, layout
+        account = terms.features[terms.columns["position"] :]
+        self.names = (*layout.shown, *layout.derived, *account)
+        self.market_width = len(self.names) - len(account)
         self.scaler = Scaler(self.market_width)
-        # The one place where learners tell a parent order from trading without an end.
         self.episodic = terms.order_ticks is not None
-        self.lowest = 0.0 if self.episodic else -1.0
-        # Features that any policy needs, and those that may foretell a price move.
-        self.essential = [terms.columns["time_left"]] if self.episodic else []
-        self.signals = [n for n in range(len(terms.market_features)) if n not in self.essential]
+        self.lowest = 0.0 if self.episodic else terms.lowest_target
         self.usual_costs = np.zeros(len(COST_FEATURES), np.float32)
+        costs = COST_FEATURES if terms.varying_costs else ()
+        sources = (
+            dict(enumerate(costs)) | {HELD: "position"} | dict(enumerate(self.names, FEATURES))
+        )
+        self._columns = np.full(FEATURES + len(self.names), -1)
+        for row, name in sources.items():
+            self._columns[row] = terms.columns.get(name, -1)
+
+    def row(self, name: str) -> int:
+        return FEATURES + self.names.index(name)
+
+    def scale(self, obs: Observation) -> Floats:
+        """Return the learner's full position, as a fraction of the account's largest one.
+
+        It is -1 for a purchase. Under a limit on leverage, each instrument has an equal share.
+        """
+        terms = self.terms
+        if terms.side != "sell":
+            return side(obs)
+        if self.episodic or terms.max_leverage is None:
+            return _repeated(1.0, len(obs.rows))
+        if terms.follows_equity:
+            return _repeated(min(terms.max_leverage, 1.0), len(obs.rows))
+        equity = terms.capital if obs.rehearsal else max(obs.equity, 1e-9 * terms.capital)
+        allowed = terms.max_leverage * equity / len(terms.instruments)
+        return allowed / np.maximum(obs.rules["max_position"] * np.abs(obs.mid), allowed)
 
     def encode(self, obs: Observation) -> Floats:
         if not self.terms.varying_costs:
             _first_curve(obs.rules, obs.quotes, self.usual_costs)
-        return self._states(obs.rows, obs.rules, obs.quotes)
+        states = self._states(obs.rows, obs.rules, obs.quotes, self.scale(obs))
+        for row, name in enumerate(self.layout.derived, FEATURES + len(self.layout.shown)):
+            states[row] = DERIVED[name](obs)
+        return states
 
-    def encode_rows(self, rows: Floats) -> Floats:
-        """Encode bare rows, as if each were of the first instrument."""
-        quotes = np.zeros(len(rows), SEEN)
-        if ticks := self.terms.order_ticks:
-            quotes["closing"] = rows[:, self.terms.columns["time_left"]] < 1.5 / ticks
-        return self._states(rows, self.terms.rules[:1].repeat(len(rows)), quotes)
+    def encode_rows(self, rows: Floats) -> tuple[Floats, Floats]:
+        """Return the states of bare rows, as if of the first instrument, and their scale."""
+        terms, quotes = self.terms, np.zeros(len(rows), SEEN)
+        quotes["position"] = rows[:, terms.columns["position"]]
+        if terms.order_ticks:
+            quotes["closing"] = rows[:, terms.columns["time_left"]] < 1.5 / terms.order_ticks
+            quotes["buying"] = quotes["position"] < 0
+        rules = terms.rules[:1].repeat(len(rows))
+        quotes["mid"], quotes["shift"] = rules["reference_price"], np.nan
+        obs = Observation(0, 0, rows, quotes, terms, 0.0, terms.capital, rules)
+        states, scale = self._states(rows, rules, quotes, self.scale(obs)), self.scale(obs)
+        for name in self.layout.derived:
+            states[self.row(name)] = DERIVED[name](obs)
+        return states, scale
 
     def holding(self, states: Floats, held: Floats) -> Floats:
         """Return the states had each of [alternatives, batch] been held, side by side."""
@@ -52,15 +90,18 @@ class Encoder:
         states[HELD] = states[FEATURES + self.market_width] = held.ravel()
         return states
 
-    def _states(self, rows: Floats, rules: Records, quotes: Records) -> Floats:
-        states = np.empty((FEATURES + len(self.names), len(rows)), np.float32)
-        features = states[FEATURES:]
-        features[:] = rows.T
-        costs = self.terms.columns.get(COST_FEATURES[0]) if self.terms.varying_costs else None
-        states[:HELD] = self.usual_costs[:, None] if costs is None else features[costs:][:HELD]
-        states[HELD] = features[self.market_width]
-        _write_limits(rules, quotes, self.lowest, states)
+    def _states(self, rows: Floats, rules: Records, quotes: Records, scale: Floats) -> Floats:
+        if self.layout.shared_reach and self.terms.max_order:
+            rules = rules.copy()
+            rules["max_position"] = min(self.terms.max_position)
+        states = _gather(rows, self._columns, self.usual_costs)
+        _restate(rules, quotes, scale, self.lowest, FEATURES + self.market_width, states)
         return states
+
+
+@lru_cache(8)
+def _repeated(value: float, count: int) -> Floats:
+    return np.full(count, value)
 
 
 @kernel
@@ -69,12 +110,32 @@ def _first_curve(rules: Records, quotes: Records, curve: Floats) -> None:
 
 
 @kernel
-def _write_limits(rules: Records, quotes: Records, lowest: float, states: Floats) -> None:
-    """Ask the risk step how far one order reaches from each end of the range of positions."""
+def _gather(rows: Floats, columns: Floats, usual_costs: Floats) -> Floats:
+    states = np.empty((len(columns), len(rows)), np.float32)
+    for row, column in enumerate(columns):
+        if column >= 0:
+            for i in range(len(rows)):
+                states[row, i] = rows[i, column]
+        elif row < HELD:
+            states[row] = usual_costs[row]
+    return states
+
+
+@kernel
+def _restate(
+    rules: Records, quotes: Records, scale: Floats, lowest: float, position: int, states: Floats
+) -> None:
+    """Put states in the learner's own scale, and ask the risk step how far one order reaches."""
     for i in range(len(rules)):
-        rule, quote, size = rules[i], quotes[i], rules[i]["max_position"]
-        sale = 1 - reach(rule, quote, size)[0] / size
-        purchase = reach(rule, quote, lowest * size)[1] / size - lowest
+        rule, quote, full = rules[i], quotes[i], scale[i] * rules[i]["max_position"]
+        if scale[i] != 1:
+            states[HELD, i] = states[position, i] = states[HELD, i] / scale[i]
+            states[ROOT, i] *= abs(scale[i]) ** 0.5
+            states[QUADRATIC, i] *= abs(scale[i])
+            states[RISK, i] *= abs(scale[i])
+        from_top, from_bottom = reach(rule, quote, full), reach(rule, quote, lowest * full)
+        sale = (full - from_top[0] if full > 0 else full - from_top[1]) / full
+        purchase = from_bottom[1] / full - lowest
         states[MAX_SALE, i] = sale if sale < 1 - lowest else UNLIMITED
         states[MAX_PURCHASE, i] = purchase if purchase < 1 - lowest else UNLIMITED
         states[CLOSING, i] = quote["closing"]
