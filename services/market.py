@@ -1,4 +1,4 @@
-"""The market service. It keeps nothing of its own: execution says which tick of which path."""
+"""The market service. Execution says which tick of which market, so it can start anywhere."""
 
 import asyncio
 import base64
@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from ..simulator.core.tape import Tick
+from ..simulator.core.terms import Terms
 from ..simulator.journal.packing import pack_tick
+from ..simulator.markets import is_exchange, is_growing
 from ..simulator.markets.feed import Feed
 from ..simulator.settings import Settings, validate
-from .bus.client import Bus
+from ..simulator.support.errors import InputError
+from .bus.client import Bus, race
 from .bus.messages import MarketTick, Opening, Request, decode
 
 # At a multiple of real time, a night or a weekend lasts no longer than this, or than two ticks.
@@ -20,7 +23,7 @@ LONGEST_BREAK_SECONDS = 5.0
 
 
 class MarketService:
-    """`check` may refuse the settings that execution sends."""
+    """`check` may refuse the settings that execution sends. A live market's log goes in `run`."""
 
     def __init__(
         self,
@@ -30,14 +33,16 @@ class MarketService:
     ) -> None:
         self._bus, self._check, self._run = bus, check, run
         self._asked_settings: dict[str, Any] | None = None
-        self._feed: Feed | None = None
+        self._settings: Settings
+        self._opening: Opening | None = None
         self._ticks: Iterator[Tick] = iter(())
         self._recent: deque[Tick] = deque(maxlen=3)
         self._paced = -1
         self._due, self._pause = 0.0, float("inf")
+        self._reopened, self._starved = asyncio.Event(), asyncio.Event()
 
     async def run(self) -> None:
-        await self._bus.run([self._bus.topics.request], self._receive)
+        await race(self._bus.run([self._bus.topics.request], self._receive), self._keep_present())
 
     def _receive(self, _: str, payload: bytes) -> None:
         request = decode(Request, payload)
@@ -45,45 +50,90 @@ class MarketService:
             self._bus.metrics.errors += 1
         elif request.settings is not None:
             self._open(request.settings, request.tick)
-        elif self._feed and self._recent and request.tick <= self._recent[-1].number + 1:
-            self._answer(self._feed.settings, request.tick)
+        elif self._recent and request.tick <= self._recent[-1].number + 1:
+            self._answer(request.tick)
 
     def _open(self, settings: dict[str, Any], number: int) -> None:
-        if settings != self._asked_settings or not self._feed or not self._find(number):
-            self._bus.metrics.gaps += self._feed is not None
-            checked = validate(Settings, settings)
-            self._check(checked)
-            self._feed, self._asked_settings = Feed(checked), settings
-            self._ticks, self._paced = self._feed.ticks(number), number
-            self._recent.clear()
-            self._advance()
-            self._bus.state = "running"
-        feed = self._feed
-        terms = feed.terms.model_dump(mode="json")
-        self._send(
-            number, Opening(terms=terms, notices=feed.market.notices, decisions=feed.decisions)
-        )
+        if settings == self._asked_settings and self._find(number):
+            return self._send(number, self._opening)
+        if settings == self._asked_settings and self._opening is None:
+            return None  # a live market's first tick is still to come
+        self._bus.metrics.gaps += self._opening is not None
+        self._settings = validate(Settings, settings)
+        self._check(self._settings)
+        self._asked_settings, self._opening, self._paced = settings, None, number
+        self._recent.clear()
+        self._reopened.set()
+        if not is_growing(self._settings):
+            feed = Feed(self._settings)
+            self._begin(feed.terms, feed.market.notices, feed.decisions, feed.ticks(number))
 
-    def _answer(self, settings: Settings, number: int) -> None:
+    def _begin(
+        self, terms: Terms, notices: list[str], decisions: int | None, ticks: Iterator[Tick]
+    ) -> None:
+        self._ticks, self._bus.state = ticks, "running"
+        self._opening = Opening(
+            terms=terms.model_dump(mode="json"), notices=notices, decisions=decisions
+        )
+        self._advance()
+        self._send(self._paced, self._opening)
+
+    async def _keep_present(self) -> None:
+        await self._reopened.wait()
+        while True:
+            self._reopened.clear()
+            following = [self._follow()] if is_growing(self._settings) else []
+            await race(self._reopened.wait(), *following)
+
+    async def _follow(self) -> None:
+        from .feeds.present import Present
+
+        settings, bus = self._settings, self._bus
+        if self._run is None:
+            raise InputError("A live market needs the run's folder. Give `serve market` its --run.")
+        present = Present(settings, self._run, self._paced)
+        bus.before_heartbeat = lambda: bus.metrics.feed.update(present.figures())
+
+        async def play() -> None:
+            terms, notices, tick = await present.open()
+            self._begin(terms, notices, settings.ticks, iter([tick]))
+            while True:
+                self._starved.clear()
+                await self._starved.wait()
+                self._ticks = await present.next_ticks(self._recent[-1])
+                self._answer(self._recent[-1].number + 1)
+
+        await race(present.run(), play())
+
+    def _answer(self, number: int) -> None:
+        settings = self._settings
         if number > self._recent[-1].number:
             self._advance()
-        if settings.desk.clock == "lockstep":
+        if number > self._recent[-1].number and is_growing(settings):
+            self._starved.set()
+        elif settings.desk.clock == "lockstep":
             self._send(number)
         elif number > self._paced:
             self._paced, now = number, time.monotonic()
-            self._pause = self._pause_before(settings, number)
+            self._pause = self._pause_before(number)
             # After a hold-up the clock goes on from now: a burst would make every order late.
             self._due = max(self._due + self._pause, now + self._pause / 2)
             asyncio.get_running_loop().call_later(self._due - now, self._send, number)
         elif time.monotonic() > self._due:
             self._send(number)
 
-    def _pause_before(self, settings: Settings, number: int) -> float:
-        before, tick = self._find(number - 1), self._find(number)
-        if settings.desk.speed is None or before is None or tick is None:
-            return 1 / settings.desk.ticks_per_second
-        pause = (tick.time_ns - before.time_ns) / 1e9 / settings.desk.speed
-        return min(pause, max(LONGEST_BREAK_SECONDS, 2 * self._pause))
+    def _pause_before(self, number: int) -> float:
+        desk, before, tick = self._settings.desk, self._find(number - 1), self._find(number)
+        usual = 1 / desk.ticks_per_second
+        if before is None or tick is None:
+            return usual
+        seconds = (tick.time_ns - before.time_ns) / 1e9
+        if is_exchange(self._settings.market.name):
+            # Ticks that have piled up are played at least twice as fast as they came.
+            return min(usual, seconds / 2)
+        if desk.speed is None:
+            return usual
+        return min(seconds / desk.speed, max(LONGEST_BREAK_SECONDS, 2 * self._pause))
 
     def _advance(self) -> None:
         if (tick := next(self._ticks, None)) is not None:

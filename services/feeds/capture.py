@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import structlog
+
 from ...simulator.journal.folder import RunInUseError, hold
 from ...simulator.markets.recorded.event_log import LogWriter, segments
 from ...simulator.settings import Settings, validate
@@ -21,7 +23,10 @@ from .ordering import HOLD_NS, CausalOrder, Clock
 
 WRITE_SECONDS = 0.05
 SETTLE_SECONDS = 1.0
+FIRST_QUOTE_SECONDS = 15.0
 LOCK, MARKET_FILE = "feed.lock", "feed.market"
+
+log = structlog.get_logger()
 
 
 class Capture:
@@ -32,8 +37,8 @@ class Capture:
 
     def __init__(self, settings: Settings, folder: Path, after_ns: int = 0) -> None:
         exchange, self.symbols = find_adapter(settings.market.name)
-        url = validate(FeedSettings, settings.market.parameters, "market.").url
-        self._order = CausalOrder()
+        self.parameters = validate(FeedSettings, settings.market.parameters, "market.")
+        self.folder, self._order = folder, CausalOrder()
         self.exchange = exchange.__name__.lower()
         keep_mb = settings.journal.keep_feed_mb
         with ExitStack() as stack:
@@ -45,7 +50,12 @@ class Capture:
         self.logged_until = 0
         self._clock = Clock(last_ns + 2)
         self.connection = Connection(
-            exchange, self.symbols, url, self._clock, self._order.add, has_worked=last_ns > 0
+            exchange,
+            self.symbols,
+            self.parameters.url,
+            self._clock,
+            self._order.add,
+            has_worked=last_ns > 0,
         )
         if last_ns:
             self.connection.gaps += len(self.symbols)
@@ -61,7 +71,7 @@ class Capture:
 
     async def run(self) -> None:
         """Run until cancelled."""
-        await race(self.connection.run(), self._keep_writing())
+        await race(self.connection.run(), self._keep_writing(), self._mention_unquoted())
 
     def figures(self) -> dict[str, float]:
         connection = self.connection
@@ -83,6 +93,12 @@ class Capture:
                 await asyncio.to_thread(self._log.settle)
                 settled_at = time.monotonic()
             await asyncio.sleep(WRITE_SECONDS)
+
+    async def _mention_unquoted(self) -> None:
+        await asyncio.sleep(FIRST_QUOTE_SECONDS)
+        if unquoted := sorted(set(self.symbols) - self.connection.tick_sizes.keys()):
+            log.warning(f"Still waiting for a quote of {', '.join(unquoted)}.")
+        await asyncio.Event().wait()
 
     def _write(self, before_ns: float) -> None:
         rows = "".join(
