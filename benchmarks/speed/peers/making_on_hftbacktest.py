@@ -72,7 +72,9 @@ def trade(test: Any) -> None:
 
 
 def main(folder: str) -> None:
-    asset = hft.BacktestAsset().data([events_of(Path(folder))]).linear_asset(1.0)
+    # The backtester keeps only a pointer to them.
+    events = events_of(Path(folder))
+    asset = hft.BacktestAsset().data([events]).linear_asset(1.0)
     asset = asset.tick_size(PRICE_STEP).lot_size(1.0).constant_order_latency(LATENCY_NS, 0)
     asset = asset.risk_adverse_queue_model().no_partial_fill_exchange()
     test = hft.HashMapMarketDepthBacktest([asset.trading_value_fee_model(FEE_RATE, FEE_RATE)])
