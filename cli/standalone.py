@@ -66,7 +66,7 @@ def join(
     from ..agents.registry import parse_agent
     from ..services import standalone
     from ..services.bus.address import BrokerAddress, Credentials
-    from ..services.bus.client import Scrape
+    from ..services.bus.client import MetricsEndpoint
     from ..services.process import set_up_log, set_up_sentences
     from ..simulator.journal.control import read_status
     from ..simulator.support.names import check_name
@@ -74,14 +74,16 @@ def join(
     if credentials:
         check_name(agent)
         return print_json(Credentials.read(_running(run)).handout(agent))
-    spec, scrape = parse_agent(agent), Scrape(bind, metrics_port, advertise)
+    spec, endpoint = parse_agent(agent), MetricsEndpoint(bind, metrics_port, advertise)
     with running_agents():
         spec.preload()
     if broker and not run:
         set_up_log(spec.name)
         address = BrokerAddress.parse(broker, desk)
         with running_agents():
-            return uvloop.run(standalone.join_broker(address, spec, scrape, state, search=not desk))
+            return uvloop.run(
+                standalone.join_broker(address, spec, endpoint, state, search=not desk)
+            )
     run = _running(run)
     if spec.name in read_processes(run)["services"]:
         raise InputError(
@@ -91,7 +93,7 @@ def join(
     notice(f"{spec.name} joins {run}. Ctrl-C saves it and leaves; its positions stay.")
     folder = RunFolder(run)
     with running_agents():
-        uvloop.run(standalone.join_run(folder, spec, scrape))
+        uvloop.run(standalone.join_run(folder, spec, endpoint))
     summary = read_status(folder.path)
     own = {name: account for name, account in summary["agents"].items() if name == spec.name}
     print_accounts({"ticks": summary["ticks"], "agents": own}, as_json)
@@ -130,16 +132,19 @@ def serve(
 
     from ..services import standalone
     from ..services.bus.address import DEFAULT_PORT, BrokerAddress
-    from ..services.bus.client import Scrape
+    from ..services.bus.client import MetricsEndpoint
     from ..services.process import set_up_log
 
     if not broker:
         raise InputError("A single service needs a broker. Give --broker mqtt://HOST:PORT.")
-    address, scrape = BrokerAddress.parse(broker, desk), Scrape(bind, metrics_port, advertise)
+    address, endpoint = (
+        BrokerAddress.parse(broker, desk),
+        MetricsEndpoint(bind, metrics_port, advertise),
+    )
     set_up_log(service.value)
     if service == "monitor":
         page_port = DEFAULT_PORT if port is None else port
-        return uvloop.run(standalone.serve_monitor(address, scrape, page_port, allow_host or ()))
+        return uvloop.run(standalone.serve_monitor(address, endpoint, page_port, allow_host or ()))
     choices = options.choices_from(
         config,
         pairs,
@@ -152,7 +157,7 @@ def serve(
         speed=speed,
     )
     if service == "market":
-        return uvloop.run(standalone.serve_market(address, scrape, run, choices))
+        return uvloop.run(standalone.serve_market(address, endpoint, run, choices))
 
     from ..simulator.journal.control import read_status
     from .trading import run_settings
@@ -161,7 +166,7 @@ def serve(
     with hold(run, DESK_LOCK):
         settings = run_settings(run, choices, guests=True)
         folder = RunFolder(run)
-        uvloop.run(standalone.serve_execution(address, scrape, folder, settings))
+        uvloop.run(standalone.serve_execution(address, endpoint, folder, settings))
     if has_journal(folder.path):
         print_accounts(read_status(folder.path), as_json)
 

@@ -33,8 +33,8 @@ LEARNING_DELAY_SHARE, LONGEST_LEARNING_DELAY = 0.2, 0.02
 log = structlog.get_logger()
 
 
-class BreatherError(Exception):
-    """Interrupts a rehearsal, so that the bus is seen to."""
+class RehearsalPauseError(Exception):
+    """Interrupts a rehearsal, so that heartbeats and messages are not held up."""
 
 
 class AgentHost:
@@ -177,14 +177,14 @@ class AgentHost:
         return runner
 
     async def _rehearse(self, runner: Runner) -> None:
-        def take_breath(_done: int, _due: int) -> None:
+        def pause_when_due(_done: int, _due: int) -> None:
             if time.monotonic() > until:
-                raise BreatherError
+                raise RehearsalPauseError
 
         while True:
             until = time.monotonic() + HELLO_SECONDS
-            with suppress(BreatherError):
-                return runner.prepare(take_breath)
+            with suppress(RehearsalPauseError):
+                return runner.prepare(pause_when_due)
             await asyncio.sleep(0.002)
 
     async def _catch_up(self, runner: Runner, welcome: Welcome) -> None:

@@ -13,7 +13,7 @@ import structlog
 from ..simulator.journal.folder import RunFolder, checkpoint_path, is_running
 from ..simulator.support.errors import InputError
 from .bus.address import BrokerAddress, Credentials, derive, secret_from_environment
-from .bus.client import Bus, Scrape, race
+from .bus.client import Bus, MetricsEndpoint, race
 from .bus.naming import SILENCE_SECONDS, find_desks
 from .process import until_stopped
 
@@ -25,12 +25,12 @@ log = structlog.get_logger()
 
 
 async def serve_market(
-    address: BrokerAddress, scrape: Scrape, run: Path | None, choices: Mapping[str, Any]
+    address: BrokerAddress, endpoint: MetricsEndpoint, run: Path | None, choices: Mapping[str, Any]
 ) -> None:
     from ..simulator.journal.resuming import agreed
     from .market import MarketService
 
-    bus = Bus(address, "market", scrape)
+    bus = Bus(address, "market", endpoint)
     own = {key: value for key, value in choices.items() if key != "agents"}
     service = MarketService(
         bus, lambda settings: agreed(settings, own, "The execution service"), run
@@ -39,26 +39,26 @@ async def serve_market(
 
 
 async def serve_execution(
-    address: BrokerAddress, scrape: Scrape, folder: RunFolder, settings: "Settings"
+    address: BrokerAddress, endpoint: MetricsEndpoint, folder: RunFolder, settings: "Settings"
 ) -> None:
     from .execution.service import Execution
 
-    bus = Bus(address, "execution", scrape)
+    bus = Bus(address, "execution", endpoint)
     expected = dict.fromkeys(text.partition("=")[0] for text in settings.agents)
     execution = Execution(bus, folder, settings, expected, launch="serve")
     await until_stopped(bus, execution.run(shared=True))
 
 
 async def serve_monitor(
-    address: BrokerAddress, scrape: Scrape, port: int, hosts: Sequence[str]
+    address: BrokerAddress, endpoint: MetricsEndpoint, port: int, hosts: Sequence[str]
 ) -> None:
     from .monitor.service import run_monitor
 
-    bus = Bus(address, "monitor", scrape)
-    await until_stopped(bus, run_monitor(bus, scrape.bind, port, hosts))
+    bus = Bus(address, "monitor", endpoint)
+    await until_stopped(bus, run_monitor(bus, endpoint.bind, port, hosts))
 
 
-async def join_run(folder: RunFolder, spec: "AgentSpec", scrape: Scrape) -> None:
+async def join_run(folder: RunFolder, spec: "AgentSpec", endpoint: MetricsEndpoint) -> None:
     """Trade on a desk of this machine until it stops. The checkpoint goes in its folder."""
     from .agent_host import AgentHost
 
@@ -67,14 +67,19 @@ async def join_run(folder: RunFolder, spec: "AgentSpec", scrape: Scrape) -> None
             await asyncio.sleep(0.5)
 
     credentials = Credentials.read(folder.path)
-    bus = Bus(credentials.address_for(spec.name), spec.name, scrape)
+    bus = Bus(credentials.address_for(spec.name), spec.name, endpoint)
     token, file = credentials.token_for(spec.name), _checkpoint(spec)
     host = AgentHost(bus, spec, token, secrets.token_hex(8), lambda _: folder.path / file)
     await until_stopped(bus, race(host.run(), desk_stops()), host.leave)
 
 
 async def join_broker(
-    address: BrokerAddress, spec: "AgentSpec", scrape: Scrape, state: Path, *, search: bool
+    address: BrokerAddress,
+    spec: "AgentSpec",
+    endpoint: MetricsEndpoint,
+    state: Path,
+    *,
+    search: bool,
 ) -> None:
     """Trade through a broker, for as long as the run lasts."""
     from .agent_host import AgentHost
@@ -92,7 +97,7 @@ async def join_broker(
         return state / run_id / file
 
     token = secret_from_environment("TICKDESK_TOKEN") or address.password or ""
-    bus = Bus(address, spec.name, scrape)
+    bus = Bus(address, spec.name, endpoint)
     host = AgentHost(bus, spec, derive(token, "token", spec.name), secrets.token_hex(8), place)
 
     async def warn_if_unanswered() -> None:

@@ -18,7 +18,7 @@ from structlog.testing import capture_logs
 from tickdesk.agents.registry import parse_agent
 from tickdesk.services import standalone
 from tickdesk.services.bus.address import BrokerAddress
-from tickdesk.services.bus.client import Bus, Scrape, race
+from tickdesk.services.bus.client import Bus, MetricsEndpoint, race
 from tickdesk.services.execution import service
 from tickdesk.simulator.journal.audit import audit
 from tickdesk.simulator.journal.folder import RunFolder, is_running
@@ -90,9 +90,9 @@ async def test_a_process_that_the_broker_silences_names_the_cause(
         address = BrokerAddress.parse(broker.url)
         if who == "agent":
             spec = parse_agent("flat")
-            work = standalone.join_broker(address, spec, Scrape(), tmp_path, search=False)
+            work = standalone.join_broker(address, spec, MetricsEndpoint(), tmp_path, search=False)
         else:
-            bus, folder = Bus(address, who, Scrape()), RunFolder(tmp_path)
+            bus, folder = Bus(address, who, MetricsEndpoint()), RunFolder(tmp_path)
             work = service.Execution(bus, folder, load_settings(), {}, "").run(shared=True)
         await asyncio.wait_for(race(work, warned()), 60)
     assert log[-1]["log_level"] == "warning"

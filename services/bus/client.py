@@ -27,7 +27,7 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Scrape:
+class MetricsEndpoint:
     """Where a process serves its metrics. Port 0 is any free one."""
 
     bind: str = "127.0.0.1"
@@ -40,16 +40,20 @@ class Scrape:
 
 
 class Bus:
-    """Given `scrape`, it serves the process's metrics, and sends heartbeats with its `state`."""
+    """Given `endpoint`, it serves the process's metrics, and sends heartbeats with its `state`."""
 
-    def __init__(self, address: BrokerAddress, name: str, scrape: Scrape | None = None) -> None:
+    def __init__(
+        self, address: BrokerAddress, name: str, endpoint: MetricsEndpoint | None = None
+    ) -> None:
         self.address, self.name = address, name
         self.topics = Topics(address.desk)
         self.metrics = Metrics(name)
         self.state = "starting"
         self.progress: float | None = None
         self.before_heartbeat: Callable[[], None] = lambda: None
-        self._metrics_at = scrape and scrape.address(self.metrics.serve(scrape.bind, scrape.port))
+        self._metrics_at = endpoint and endpoint.address(
+            self.metrics.serve(endpoint.bind, endpoint.port)
+        )
         self._born = time.monotonic()
         self._connection: Connection | None = None
 

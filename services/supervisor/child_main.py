@@ -16,7 +16,7 @@ import uvloop
 from ...simulator.journal.folder import RunFolder, checkpoint_path
 from ...simulator.support.errors import InputError
 from ..bus.address import DOCKER_DESKTOP_HOST, BrokerAddress
-from ..bus.client import Bus, Scrape
+from ..bus.client import Bus, MetricsEndpoint
 from ..process import set_up_log, until_stopped
 
 FINISHED, REFUSED, STOPPED = 0, 2, 3
@@ -30,7 +30,7 @@ async def work(job: dict[str, Any]) -> bool:
         from ..bus.broker import run_broker
 
         await run_broker(job["listener"], job["secret"], job["desk"])
-    bus = Bus(BrokerAddress(**job["address"]), name, Scrape())
+    bus = Bus(BrokerAddress(**job["address"]), name, MetricsEndpoint())
     if name == "market":
         from ..market import MarketService
 
