@@ -15,6 +15,7 @@ from typing import Any
 import structlog
 import typer
 
+from ..research.accounts import account_notes, accounts_table
 from ..services.bus.address import BrokerAddress
 from ..services.bus.naming import name_desk
 from ..services.supervisor.observability import Observability
@@ -37,8 +38,9 @@ from ..simulator.markets import is_growing
 from ..simulator.markets.feed import Feed
 from ..simulator.settings import Settings
 from ..simulator.support.errors import InputError
-from .accounts import account_notes, accounts_table, print_accounts
-from .output import notice, progress_lines, table_text
+from ..simulator.support.tables import table_text
+from .accounts import print_accounts
+from .output import notice, progress_lines
 from .show import show_run
 from .trading import compile_kernels, run_settings
 
@@ -60,7 +62,7 @@ def launch(
     made = run is None or not os.path.exists(run)
     run = run or fresh_run()
     # What a start that comes to nothing removes again.
-    litter = [run] if made else [run / "feed"] * (not os.path.exists(run / "feed"))
+    litter = [run] if made else [] if os.path.exists(run / "feed") else [run / "feed"]
     with hold(run, DESK_LOCK):
         folder, resumed, finished = RunFolder(run), has_journal(run), False
         try:

@@ -137,10 +137,8 @@ def serve(
 
     if not broker:
         raise InputError("A single service needs a broker. Give --broker mqtt://HOST:PORT.")
-    address, endpoint = (
-        BrokerAddress.parse(broker, desk),
-        MetricsEndpoint(bind, metrics_port, advertise),
-    )
+    address = BrokerAddress.parse(broker, desk)
+    endpoint = MetricsEndpoint(bind, metrics_port, advertise)
     set_up_log(service.value)
     if service == "monitor":
         page_port = DEFAULT_PORT if port is None else port

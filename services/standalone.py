@@ -69,7 +69,9 @@ async def join_run(folder: RunFolder, spec: "AgentSpec", endpoint: MetricsEndpoi
     credentials = Credentials.read(folder.path)
     bus = Bus(credentials.address_for(spec.name), spec.name, endpoint)
     token, file = credentials.token_for(spec.name), _checkpoint(spec)
-    host = AgentHost(bus, spec, token, secrets.token_hex(8), lambda _: folder.path / file)
+    host = AgentHost(
+        bus, spec, token, secrets.token_hex(8), lambda _: folder.path.absolute() / file
+    )
     await until_stopped(bus, race(host.run(), desk_stops()), host.leave)
 
 
@@ -91,7 +93,8 @@ async def join_broker(
             raise InputError(f"The broker at {address.url} has {found}. Name one with --desk.")
         address = replace(address, desk=desks[0])
 
-    file = _checkpoint(spec)
+    # Absolute, since an agent may change the working folder.
+    state, file = state.absolute(), _checkpoint(spec)
 
     def place(run_id: str) -> Path:
         return state / run_id / file

@@ -138,7 +138,7 @@ def test_a_refused_start_says_why_and_leaves_no_run(cli, tmp_path):
     message = cli.refusal(
         "up", "--agent", "old/agents/random.pt", "--market", "stocks", "--run", "new"
     )
-    assert "features differ" in message
+    assert "Use --market signal" in message
     assert "return_1" in message
     assert cli.json("backtest", "--agent", "flat", "--ticks", 1, "--run", "new")["ticks"] == 1
 

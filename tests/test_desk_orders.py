@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from desk_harness import Desk, fills
+from desk_wire import Wire
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -104,7 +105,7 @@ def test_an_unsound_order_is_refused_with_its_reason(desk, fields, reason):
     assert venue.refusals["maker"] == {reason: 1}
 
 
-@pytest.mark.parametrize("way", ["leaves", "is dropped", "falls silent", "is not started again"])
+@pytest.mark.parametrize("way", ["leaves", "is dropped", "is not started again"])
 def test_an_agent_that_has_gone_leaves_no_order_resting(desk, way):
     gate, venue, send, settle = desk
     bids = [[[1, 0.1]], []]
@@ -116,14 +117,29 @@ def test_an_agent_that_has_gone_leaves_no_order_resting(desk, way):
     elif way == "is not started again":
         gate.roster.expect({})
     else:
-        if way == "falls silent":
-            gate.roster.unseat("maker")
-        gate.roster.drop_overdue(gate.opened_at, 0, gate.opened_at + 1)
+        gate.roster.drop_overdue(gate.opened_at, gate.opened_at + 1)
         assert venue.accounts["maker"].resting is not None
-        gate.roster.drop_overdue(gate.opened_at, 0, gate.opened_at + 31)
+        gate.roster.drop_overdue(gate.opened_at, gate.opened_at + 31)
     assert recover(venue.journal).accounts["maker"].resting is None
     assert "bids" not in settle()
     assert audit(venue.journal.run)["ok"]
+
+
+def test_the_live_clock_cancels_the_orders_of_an_agent_that_has_fallen_silent(tmp_path):
+    words = ["--agent=flat", "--set=market.instruments=1", "--set=desk.wait_seconds=2"]
+    with Desk(tmp_path, *words) as desk:
+        desk.wait_ticks(1)
+        with Wire(desk.run, "maker") as wire:
+
+            def rests():
+                tick = wire.round["tick"]
+                wire.order(tick, None, bids=[[[1, 0.1]]])
+                return "bids" in wire.wait_round(tick + 1)["accounts"]["maker"]
+
+            wire.wait_round(wire.hello()["tick"] + 1)
+            desk.until(rests)
+            desk.until(lambda: "bids" not in wire.round["accounts"]["maker"])
+        desk.until(lambda: "maker has given no order for 2 s" in desk.stderr)
 
 
 def test_a_taker_gets_the_outcome_of_protocol_1_and_no_more():

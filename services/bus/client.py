@@ -34,7 +34,9 @@ class MetricsEndpoint:
     port: int = 0
     advertise: str | None = None
 
-    def address(self, port: int) -> str:
+    def open(self, metrics: Metrics) -> str:
+        """Serve them, and return the address that Prometheus is to scrape."""
+        port = metrics.serve(self.bind, self.port)
         everywhere = self.bind in ("0.0.0.0", "::")
         return f"{self.advertise or (socket.gethostname() if everywhere else self.bind)}:{port}"
 
@@ -51,9 +53,7 @@ class Bus:
         self.state = "starting"
         self.progress: float | None = None
         self.before_heartbeat: Callable[[], None] = lambda: None
-        self._metrics_at = endpoint and endpoint.address(
-            self.metrics.serve(endpoint.bind, endpoint.port)
-        )
+        self._metrics_at = endpoint and endpoint.open(self.metrics)
         self._born = time.monotonic()
         self._connection: Connection | None = None
 

@@ -144,7 +144,7 @@ class Connection:
     def _on_message(self, _client: Client, _: Any, message: MQTTMessage) -> None:
         # The desk retains nothing, and the embedded broker does not vet what is retained.
         if not message.retain:
-            self._inbox.append((message.topic, message.payload))
+            self._inbox.append((message.topic, bytes(message.payload)))
 
     def _on_socket_close(self, *_: Any) -> None:
         self._loop.remove_reader(self._descriptor)

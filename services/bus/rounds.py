@@ -110,7 +110,7 @@ def load_kernels(terms: Terms) -> None:
 def _own_orders(report: Report, count: int) -> Records | None:
     if report.bids is None:
         return None
-    table = np.array([report.bids, report.asks], np.float64).reshape(2, count, -1, len(OWN_ORDER))
+    table = np.array([report.bids, report.asks], np.float64).reshape(2, count, -1, 3)
     # An unknown queue is infinite, which JSON writes as null.
     table[np.isnan(table)] = np.inf
     return table.swapaxes(0, 1).copy().view(OWN_ORDER)[..., 0]

@@ -134,9 +134,7 @@ class Roster:
         """Even an order that comes too late shows that its agent is there."""
         self._unanswered_since.pop(name, None)
 
-    def drop_overdue(self, opened_at: float, connected_at: float, now: float) -> None:
-        """Time away from the broker counts against no agent."""
-        opened_at = max(opened_at, connected_at)
+    def drop_overdue(self, opened_at: float, now: float) -> None:
         settings, wait = self._settings, self._settings.wait_seconds
         if settings.clock == "live":
             wait = min(wait, LIVE_WAIT_SECONDS)
@@ -154,6 +152,10 @@ class Roster:
                     f"{due - opened_at:.0f} s, and is dropped: the desk goes on without waiting "
                     "for it. Its positions stay, and its resting orders are cancelled."
                 )
+
+    def cancel_abandoned(self, connected_at: float, now: float) -> None:
+        """Nobody waits for an agent on the live clock, so it is never dropped there."""
+        settings = self._settings
         for name, since in list(self._unanswered_since.items()):
             if name not in self.seated and now > max(since, connected_at) + settings.wait_seconds:
                 self.dismiss(name)

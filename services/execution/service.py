@@ -226,10 +226,11 @@ class Execution:
             return self._warn_if_unanswered(now) if self._shared else None
         gate.allow_welcomes()
         self._bus.progress = self._number / self._last if self._last else None
+        # Time counts only as far as our own heartbeat has come back through the broker,
+        # so that neither an outage nor another's flood gets an agent dropped.
+        gate.roster.cancel_abandoned(self._connected_at, self._echoed_at)
         if self._asked_at is None:
-            # Time counts only as far as our own heartbeat has come back through the broker,
-            # so that neither an outage nor another's flood gets an agent dropped.
-            gate.roster.drop_overdue(gate.opened_at, self._connected_at, self._echoed_at)
+            gate.roster.drop_overdue(max(gate.opened_at, self._connected_at), self._echoed_at)
             if now - self._published_at > REPEAT_SECONDS:
                 self._publish(gate)
         self._obey(gate)

@@ -50,7 +50,7 @@ async def work(job: dict[str, Any]) -> bool:
         from ..agent_host import AgentHost
 
         def place(_run_id: str) -> Path:
-            return checkpoint_path(folder.path, name)
+            return checkpoint_path(folder.path.absolute(), name)
 
         host = AgentHost(bus, parse_agent(job["agent"]), job["token"], job["launch"], place)
         service = _then_idle(host.run())

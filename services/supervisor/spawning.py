@@ -17,7 +17,7 @@ from . import child_main
 
 # macOS's own libraries do not survive a fork.
 CAN_FORK = sys.platform == "linux"
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def spawn(stdin: int, output: int, shared: Collection[int], *, fork: bool) -> int:
@@ -50,7 +50,8 @@ def _become_child(stdin: int, output: int, shared: Collection[int], stay: bool) 
                 elif descriptor > 2:
                     os.close(descriptor)
         for number in STOP_SIGNALS:
-            signal.signal(number, signal.SIG_DFL)
+            if signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
         if not stay:
             os.execv(sys.executable, [sys.executable, "-P", "-m", child_main.__name__])
