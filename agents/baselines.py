@@ -7,7 +7,7 @@ import numpy as np
 
 from ..simulator.core.ladders import usual_size
 from ..simulator.core.order import ASK, BID
-from ..simulator.core.tape import OPEN
+from ..simulator.core.tape import CLOSED
 from ..simulator.markets.feed import Feed
 from ..simulator.support.errors import InputError
 from ..simulator.support.kernels import Floats, Records, direct, kernel
@@ -94,13 +94,13 @@ class CrossMomentum(FeatureRule):
     column = "return_100"
 
     def targets(self, first_tick: int, quotes: Records, features: Floats) -> Floats:
-        tradable = quotes["status"] == OPEN
-        trend = np.where(tradable, features[..., self.place], np.inf)
-        ordered, count = np.sort(trend, axis=1), tradable.sum(axis=1, keepdims=True)
+        listed = quotes["status"] <= CLOSED
+        trend = np.where(listed, features[..., self.place], np.inf)
+        ordered, count = np.sort(trend, axis=1), listed.sum(axis=1, keepdims=True)
         third = (count + 1) // 3
         # Only beyond the next in rank, so that ties are held neither way.
         low, high = (np.take_along_axis(ordered, rank, 1) for rank in (third, count - third - 1))
-        return tradable * (1.0 * (trend > high) - (trend < low))
+        return listed * (1.0 * (trend > high) - (trend < low))
 
 
 class ParentOrderRule(Agent):

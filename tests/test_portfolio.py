@@ -124,11 +124,18 @@ def test_a_closed_instrument_is_held_and_an_ended_one_is_closed_at_its_last_pric
     own = Portfolio(100, 100, costs__fee_bps=10)
     own.day(Decision([1, 0]), 80, 100, status=[CLOSED, OPEN])
     assert own.obs.tradable.tolist() == [False, True]
-    assert own.day(Decision(0.0), 80, 100, status=[CLOSED, OPEN]) == [50, 0]
+    assert own.day(Decision(0.0), 80, 100, status=[CLOSED, OPEN], cost_scale=[0, 1]) == [50, 0]
     assert own.day(Decision(0.0), 80, 100, status=[ENDED, OPEN]) == [0, 0]
     (fill,) = own.account.fills
     assert (REASONS[fill["reason"]], fill["price"], fill["fee"]) == ("ended", 80, 0)
     assert own.account.summary()["pnl"] == approx(-1_005)
+
+
+@pytest.mark.parametrize(("target", "units"), [(0.0, 0), (np.nan, 50)])
+def test_an_order_for_a_closed_instrument_fills_when_it_reopens(target, units):
+    own = Portfolio(100, 100)
+    own.day(Decision([1, 0]), 100, 100, status=[CLOSED, OPEN])
+    assert own.day(Decision([target, 0]), 100, 100) == [units, 0]
 
 
 def test_a_price_may_pass_through_zero():
@@ -170,7 +177,7 @@ def test_the_books_add_up_with_carry_and_no_decision_passes_the_leverage_limit(
         decision = Decision(weights=weights) if rng.random() < 0.8 else Decision(obs.position)
         outcome = account.settle(tick, after, decision.order(8))
         units = outcome["target"] * outcome["largest"]
-        stuck = ~obs.tradable | (outcome["lapsed"] > 0)
+        stuck = (obs.quotes["status"] > CLOSED) | (outcome["lapsed"] > 0)
         exposure, held_fast = (np.abs(units * obs.mid)[part].sum() for part in (..., stuck))
         traded = outcome["quantity"][~stuck].any()
         most = leverage * max(obs.equity, 0) * (1 if traded else 1.5)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tickdesk.agents.built_in import LEARNERS
-from tickdesk.cli.trading import DESK_AGENTS
+from tickdesk.research.choices import DESK_AGENTS
 
 from .processes import TICKDESK, TrialError, run
 from .work import Result

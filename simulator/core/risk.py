@@ -8,7 +8,7 @@ import numpy as np
 from ..support.kernels import Floats, Records, kernel
 from .costs import exploration_charge
 from .portfolio import equity_of, limit_leverage, unit_worth
-from .tape import OPEN
+from .tape import CLOSED, OPEN
 
 # A smaller change is the rounding of a 32-bit target that means "hold".
 DUST = 1e-6
@@ -19,7 +19,7 @@ UNLIMITED = 1e12
 
 @kernel
 def fault(rule: Any, quote: Any, held: float, target: float, weights: bool) -> int:
-    """Return why a target is refused, as a place in FAULTS. One that cannot trade is ignored."""
+    """Return why a target is refused, as a place in FAULTS. Only an open instrument's can be."""
     if abs(target) <= 1 or quote["status"] != OPEN:
         return 0
     if not math.isfinite(target):
@@ -51,7 +51,8 @@ def reach(rule: Any, quote: Any, held: float, stretch: float = 1.0) -> tuple[flo
     """Return the lowest and highest position that one order can lead to, in units."""
     if quote["closing"]:
         return 0.0, 0.0
-    if quote["status"] != OPEN:
+    # An order for a closed instrument is one for its reopening, and lapses if there is none.
+    if quote["status"] > CLOSED:
         return held, held
     low, high = position_range(rule, held, stretch)
     return max(low, held - rule["max_order"]), min(high, held + rule["max_order"])
@@ -64,6 +65,8 @@ def reachable(rule: Any, quote: Any, held: float, target: float, stretch: float 
     low, high = reach(rule, quote, held, stretch)
     if low == high:
         return low
+    if not math.isfinite(target):
+        return held
     wanted = min(max(target * size, low), high)
     if lot:
         lots = min(np.rint(wanted / lot), np.floor(high / lot + DUST))
@@ -136,7 +139,7 @@ def _fit_to_equity(
     held, free = np.empty(len(books)), np.empty(len(books), np.bool_)
     for i in range(len(books)):
         held[i] = books[i]["position"]
-        free[i] = quotes[i]["status"] == OPEN and fill_quotes[i]["cost_scale"] > 0
+        free[i] = quotes[i]["status"] <= CLOSED and fill_quotes[i]["cost_scale"] > 0
     group = len(books) if standing["pooled"] else 1
     for start in range(0, len(books), group):
         own = slice(start, start + group)
