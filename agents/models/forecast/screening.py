@@ -115,8 +115,10 @@ class Screen:
             return link(leading[column], place, [*names[:place], *names[place + 1 :]])
 
         def pair(number: int) -> Term:
-            column, place, follower = np.unravel_index(number, (len(linked), count, count))
-            return link(linked[column], int(place), [names[follower]])
+            column, place, follower = map(
+                int, np.unravel_index(number, (len(linked), count, count))
+            )
+            return link(linked[column], place, [names[follower]])
 
         if count > 2 and leading:
             others = weights.sum(axis=1, keepdims=True) - weights
@@ -149,14 +151,14 @@ class Screen:
         yield Family("curve", bins[0], bins[1], cache(lambda number: Term((own[number],))))
 
         first, second = np.triu_indices(len(own), 1)
-        if len(first):
+        if pairs := list(itertools.combinations(own, 2)):
             sums, squares = _cross_sums(values, values * weights[:, None], blocks)
             chosen = first * len(own) + second
             yield Family(
                 "product",
                 sums[:, chosen],
                 squares[:, chosen] * np.maximum(excess[first], excess[second]),
-                cache(lambda number: Term((own[first[number]], own[second[number]]))),
+                cache(lambda number: Term(pairs[number])),
             )
 
 
@@ -212,4 +214,4 @@ def _peers(panel: Panel, evidence: Evidence) -> dict[str, str]:
     beyond_chance = 5 / np.sqrt(np.maximum(evidence.usable.sum(axis=0), 1))
     close = correlations.max(axis=1) > np.maximum(beyond_chance, PEER_CORRELATION)
     names, best = panel.instruments, correlations.argmax(axis=1)
-    return {names[place]: names[best[place]] for place in np.flatnonzero(close)}
+    return {names[place]: names[int(best[place])] for place in range(len(names)) if close[place]}

@@ -4,6 +4,7 @@ This is the only module that loads scikit-learn, and it is imported only once a 
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from sklearn.ensemble import GradientBoostingRegressor
@@ -63,7 +64,7 @@ def validate(evidence: Evidence, screen: Screen) -> Validated | None:
         return fitted
 
     panel = evidence.panel
-    held_out = np.zeros((len(PENALTIES) + curved, *evidence.target.shape), np.float32)
+    held_out: Floats = np.zeros((len(PENALTIES) + curved, *evidence.target.shape), np.float32)
     for train, test in folds:
         for forecast, (table, weights) in zip(held_out, models(train), strict=True):
             forecast[test] = np.tensordot(weights.astype(np.float32), linear.values[:, test], 1)
@@ -92,7 +93,7 @@ class _Lasso:
         self._thresholds: dict[Term, float] = {}
         self._offered = {train.tobytes(): self._offer(screen, train) for train in trainings}
         self.terms = list(self._thresholds)
-        self.values = np.empty((len(self.terms), *evidence.target.shape), np.float32)
+        self.values: Floats = np.empty((len(self.terms), *evidence.target.shape), np.float32)
         for values, term in zip(self.values, self.terms, strict=True):
             values[:] = evidence.whiten(term.read(evidence.panel))
         self._grams = np.array([part @ part.T for part in self._parts()], np.float64)
@@ -101,7 +102,7 @@ class _Lasso:
     def fit(self, train: Floats, explained: Floats | None = None) -> Floats:
         """Return weights, [PENALTIES, terms], for the target less what is already explained."""
         offered = self._offered[train.tobytes()]
-        (places,) = np.nonzero([term in offered for term in self.terms])
+        places = np.flatnonzero([term in offered for term in self.terms])
         moments = self._moments - (0 if explained is None else self._products_with(explained))
         gram, moment = self._grams[train].sum(axis=0), moments[train].sum(axis=0)[places]
         gram = gram[np.ix_(places, places)]
@@ -119,7 +120,7 @@ class _Lasso:
             return weights
         roots = np.sqrt(sizes[real])
         design, target = (axes[:, real] * roots).T, moment @ axes[:, real] / roots
-        alphas = np.array(PENALTIES) / len(design)
+        alphas: Any = np.array(PENALTIES) / len(design)
         path = lasso_path(design, target, alphas=alphas, max_iter=100_000)[1].T
         for penalty, lasso, out in zip(PENALTIES, path, weights, strict=True):
             refit = penalty >= REFITTED
@@ -200,7 +201,7 @@ def _curved_inputs(screen: Screen, train: Floats) -> tuple[Input, ...]:
     for family in screen.families:
         if family.kind in ("curve", "product"):
             margins = family.scores(train) - screen.threshold(family)
-            ranked += [(margins[n], family.term(int(n))) for n in np.argsort(-margins)[:3]]
+            ranked += [(float(margins[n]), family.term(int(n))) for n in np.argsort(-margins)[:3]]
     ranked.sort(key=lambda pair: -pair[0])
     chosen: dict[int, Input] = {}
     for margin, term in ranked:
