@@ -54,6 +54,8 @@ class Learner(Agent):
         one_step = learning.actions == "steps"
         self.source = choose_source(self.encoder, self.continuous(), one_step, self.rng)
         self.space = self.source.space
+        self.training_steps = min(type(self).training_steps, self.space.enough_steps)
+        self.rehearsal_steps = min(type(self).rehearsal_steps, self.space.enough_steps // 2)
         self.gamma = 1.0 if self.encoder.episodic else learning.gamma
         self.steps = self.updates = 0
         self.figures: dict[str, float] = {}

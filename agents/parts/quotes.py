@@ -32,6 +32,8 @@ class Quotes(ABC):
 
     critic = "menu"
     positions: Floats
+    # Steps cost more here than with targets, and fewer are needed.
+    enough_steps = 2_000_000
     # Whether rehearsal must go on acting at random, and how likely each action then is.
     rehearsal_epsilon = 0.0
     weights: Any = 1.0

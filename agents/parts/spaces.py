@@ -4,6 +4,7 @@ A discrete learner scores each of `actions`. A continuous one gives a `lean`, wh
 [dimensions, batch] between -1 and 1.
 """
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ class Menu:
     critic = "joint"
     rehearsal_epsilon = 0.0
     logit_sums = None
+    enough_steps = sys.maxsize
 
     def __init__(self, encoder: Encoder, one_step: bool) -> None:
         self.encoder = encoder
