@@ -224,9 +224,9 @@ def test_a_folder_is_one_markets_and_one_writers(shared, tmp_path):
             Capture(settings, tmp_path)
 
 
-def trades(start, stop):
+def quotes(start, stop):
     return "".join(
-        f"{n},kraken,X,trade,,,,,,{n % 977},1,buy,\n" for n in range(start, stop)
+        f"{n},kraken,X,quote,{n % 977},1,999,1,1,,,,\n" for n in range(start, stop)
     ).encode()
 
 
@@ -235,16 +235,16 @@ def read_all(reader):
     return rows if at_end else rows + read_all(reader)
 
 
-@pytest.mark.parametrize("cut", [0, 1, 9, len(trades(100, 105)) + 3])
+@pytest.mark.parametrize("cut", [0, 1, 9, len(quotes(100, 105)) + 3])
 def test_a_row_that_a_crash_cut_short_is_dropped(tmp_path, cut):
     log = LogWriter(tmp_path)
-    log.append(trades(100, 105))
+    log.append(quotes(100, 105))
     log.close()
     (path,) = tmp_path.iterdir()
     path.write_bytes(path.read_bytes()[: -cut or None])
     log, kept = LogWriter(tmp_path), {0: 105, 1: 104, 9: 104}.get(cut, 100)
     assert log.last_ns == (kept - 1 if kept > 100 else None)
-    log.append(trades(200, 202))
+    log.append(quotes(200, 202))
     log.close()
     assert [int(row["time_ns"]) for row in log_rows(tmp_path)] == [*range(100, kept), 200, 201]
 
@@ -254,18 +254,15 @@ def test_a_reader_follows_the_log_across_segments(tmp_path, monkeypatch):
     monkeypatch.setattr(event_log, "READ_BYTES", 700)
     log, early, seen = LogWriter(tmp_path), LogReader(tmp_path), b""
     for start in range(0, 2_000, 50):
-        log.append(trades(start, start + 50))
+        log.append(quotes(start, start + 50))
         log.settle()
         seen += read_all(early) if start % 150 else b""
-    monkeypatch.setattr(event_log, "SEGMENT_BYTES", 1)
-    log.close()
-    log = LogWriter(tmp_path)
     log.close()
     # As a crash between compressing and deleting leaves it.
     packed = max(tmp_path.glob("*.gz"))
     packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()))
     late = LogReader(tmp_path)
-    assert seen + read_all(early) == read_all(late) == trades(0, 2_000)
+    assert seen + read_all(early) == read_all(late) == quotes(0, 2_000)
     early.close(), late.close()
     LogWriter(tmp_path).close()
     assert len(log_rows(tmp_path)) == 2_000
@@ -274,7 +271,7 @@ def test_a_reader_follows_the_log_across_segments(tmp_path, monkeypatch):
 def test_a_bounded_log_keeps_its_newest_rows(tmp_path):
     log = LogWriter(tmp_path, keep_bytes=40_000)
     for start in range(0, 30_000, 100):
-        log.append(trades(start, start + 100))
+        log.append(quotes(start, start + 100))
         assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 40_000
         log.settle()
     log.close()

@@ -5,8 +5,9 @@ import random
 import signal
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,10 +15,14 @@ from desk_harness import Desk, fills, free_port
 from mock_exchanges import MockBinance, MockKraken
 from test_feed_faults import capture, log_rows, story
 
+from tickdesk.services.feeds.events import Gap, Quote, Trade
+from tickdesk.services.feeds.events import log_rows as rows_of
+from tickdesk.services.feeds.present import FollowedLog
 from tickdesk.simulator.core.flow import BREAK
 from tickdesk.simulator.core.tape import CLOSED, join
 from tickdesk.simulator.markets.feed import Feed
-from tickdesk.simulator.markets.recorded import growing
+from tickdesk.simulator.markets.recorded import event_log, growing
+from tickdesk.simulator.markets.recorded.event_log import LogWriter
 from tickdesk.simulator.markets.recorded.followed import FollowedFile
 from tickdesk.simulator.markets.recorded.growing import Growing
 from tickdesk.simulator.settings import load_settings
@@ -142,14 +147,16 @@ class Trickle(FollowedFile):
         return super().copy_new(into)
 
 
-def follow(path, pieces, told):
+def follow(path, pieces, told, names=()):
     """Return the ticks that have been made once all the pieces are written."""
     path.touch()
     text, tapes = Trickle(path, path.with_name("followed.json")), []
     text.pieces = pieces
     settings = load_settings({"market.name": str(path)})
     with suppress(growing.StoppedError):
-        market = Growing(settings, text, path.with_name(".window"), threading.Event(), told.append)
+        market = Growing(
+            settings, text, path.with_name(".window"), threading.Event(), told.append, names
+        )
         for tape in Feed(settings, market=market).tapes():
             tapes.append(tape)
     return tapes and join(tapes)
@@ -197,7 +204,35 @@ def test_rows_that_cannot_be_used_are_named(tmp_path, hurried):
     pieces = ["".join(lines[:40]), first, second, lines[-1].replace(",B,", ",C,")]
     follow(tmp_path / "prices.csv", pieces, told)
     assert "rows of B that are older" in told[0]
-    assert "C came after the run began" in told[1]
+    assert "C came after the start" in told[1]
+    resumed = follow(tmp_path / "prices.csv", [""], told, names=["A", "B"])
+    assert resumed.quotes.shape[1] == 2
+
+
+def test_a_quiet_symbols_gap_counts_in_a_log_of_many_segments(tmp_path, hurried, monkeypatch):
+    monkeypatch.setattr(event_log, "SEGMENT_BYTES", 30_000)
+    monkeypatch.setattr(event_log, "READ_BYTES", 7_000)
+    start, log = 1_800_000_000 * 10**9, LogWriter(tmp_path)
+    quiet = {0: Quote("Q", 9, 1, 10, 1), 1_500: Trade("Q", 9, 1, "sell"), 2_500: Gap("Q", "halt")}
+    for row in range(3_000):
+        event = quiet.get(row) or Quote("BUSY", 100 + row % 3, 1, 103, 1 + row % 7)
+        log.append(rows_of(start + row * 10**7, "kraken", event, {"Q": 1, "BUSY": 1}).encode())
+        if row % 100 == 0:
+            log.settle()
+    log.close()
+    monkeypatch.setattr(event_log, "SEGMENT_BYTES", 1)
+    log = LogWriter(tmp_path)
+    log.append(rows_of(start + 30 * 10**9 + 1, "kraken", Gap("BUSY", "restart"), {}).encode())
+    log.close()
+    whole = tape_of(tmp_path)
+    capture = SimpleNamespace(folder=tmp_path, symbols=["BUSY", "Q"], logged_until=start + 10**11)
+    settings, stop = load_settings({"market.name": str(tmp_path)}), threading.Event()
+    with closing(FollowedLog(capture, 0, 10**9)) as text:
+        market = Growing(settings, text, tmp_path / ".window", stop, pytest.fail)
+        followed = join(list(Feed(settings, market=market).tapes(0, len(whole))))
+    # What is closed at the end of a whole file has ended.
+    assert_same_ticks(followed[:-1], whole[:-1])
+    assert followed.quotes["status"][[24, 25, -1]].tolist() == [[0, 0], [0, CLOSED], [CLOSED] * 2]
 
 
 def test_replay_follows_a_file_across_a_restart_and_stops_when_it_is_rewritten(cli):

@@ -55,7 +55,7 @@ class FollowedLog(GrowingText):
             rows, at_end = self._reader.read()
         self._unread_bytes += into.write(self._header + rows)
         self._header = b""
-        self._unquoted = {one for one in self._unquoted if f",{one},quote,".encode() not in rows}
+        self._unquoted = {one for one in self._unquoted if self.price_mark(one) not in rows}
         until_ns = logged_until if at_end else last_time(rows)
         has_tick = (until_ns - 1) // self._interval_ns > (
             (self.until_ns or 0) - 1
@@ -64,6 +64,9 @@ class FollowedLog(GrowingText):
             return False
         self.until_ns, self._unread_bytes = until_ns, 0
         return True
+
+    def price_mark(self, name: str) -> bytes:
+        return f",{name},quote,".encode()
 
     def close(self) -> None:
         self._reader.close()
@@ -121,7 +124,8 @@ class Present:
 
     def _open_feed(self) -> Feed:
         scratch = self._folder / ".window"
-        market = Growing(self._settings, self._text, scratch, self._stop, log.warning)
+        names = self._opened[0].instruments if self._opened else ()
+        market = Growing(self._settings, self._text, scratch, self._stop, log.warning, names)
         feed = Feed(self._settings, market=market)
         self._tapes = feed.tapes()
         return feed

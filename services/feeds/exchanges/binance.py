@@ -144,7 +144,7 @@ class Binance(Adapter):
         return (Gap(symbol, "empty book"),)
 
     def _change(self, symbol: str, change: dict[str, Any]) -> Sequence[Event]:
-        last = self._change_ids.get(symbol, change["U"] - 1)
+        last = self._change_ids.get(symbol, int(change["U"]) - 1)
         self._change_ids[symbol] = max(change["u"], last)
         self.books[symbol].apply(change)
         if change["U"] > last + 1:

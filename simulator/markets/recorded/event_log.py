@@ -11,7 +11,7 @@ import threading
 import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO
 
@@ -22,6 +22,7 @@ HEADER = (
     b"time_ns,exchange,symbol,kind,bid,bid_size,ask,ask_size,tick_size,"
     b"price,size,aggressor,reason\n"
 )
+QUOTE = b",quote,"
 SEGMENT_NAME = re.compile(r"(\d{8}-\d{6}-\d{9})\.csv(\.gz)?")
 SEGMENT_BYTES = 16 * 10**6
 READ_BYTES = 2 * 10**6
@@ -69,6 +70,7 @@ class LogWriter:
         self._folder, self._keep_bytes = folder, keep_bytes
         self._segment_bytes = min(SEGMENT_BYTES, (keep_bytes or 4 * SEGMENT_BYTES) / 4)
         self._file: IO[bytes] | None = None
+        self._full: list[Path] = []  # segments that are still to be gzipped
         self._lock = threading.Lock()
         self.last_ns: int | None = None
         with _explained(folder):
@@ -78,6 +80,11 @@ class LogWriter:
         """Once this returns, a killed process loses none of them."""
         with self._lock, _explained(self._folder):
             self.last_ns = last_time(rows)
+            # A file without a quote could not be read as data.
+            if self._file and self._file.tell() >= self._segment_bytes and QUOTE in rows:
+                self._file.close()
+                self._full.append(Path(self._file.name))
+                self._file = None
             if self._file is None:
                 name = segment_name(int(rows.partition(b",")[0]))
                 self._file = (self._folder / f"{name}.csv").open("xb")
@@ -88,36 +95,32 @@ class LogWriter:
     def settle(self) -> None:
         """Once this returns, a power cut loses nothing either."""
         with self._lock, _explained(self._folder):
-            if self._file is None:
-                return
-            os.fsync(self._file.fileno())
-            if self._file.tell() >= self._segment_bytes:
-                full, self._file = self._file, None
-                full.close()
-                self._compress(Path(full.name))
+            if self._file:
+                os.fsync(self._file.fileno())
+            while self._full:
+                self._compress(self._full.pop(0))
                 self._expire()
                 check_room(self._folder)
 
     def close(self) -> None:
-        self.settle()
-        if self._file:
-            self._file.close()
+        with self._file or nullcontext():
+            self.settle()
 
     def _recover(self) -> None:
+        paths = (self._folder / f"{segment}.csv" for segment in segments(self._folder))
+        self._full = [path for path in paths if path.exists()]
         for segment in reversed(segments(self._folder)):
-            plain = self._folder / f"{segment}.csv"
-            if plain.with_suffix(".csv.gz").exists():
-                plain.unlink(missing_ok=True)
             with _open(self._folder, segment) as file:
                 text = file.read()
-            whole = text[: text.rfind(b"\n") + 1]
-            if len(whole) <= len(HEADER):
-                plain.unlink()
+            whole, plain = text[: text.rfind(b"\n") + 1], self._folder / f"{segment}.csv"
+            is_plain = self._full[-1:] == [plain] and not plain.with_suffix(".csv.gz").exists()
+            if is_plain and len(whole) <= len(HEADER):
+                self._full.pop().unlink()
                 continue
             self.last_ns = last_time(whole)
-            if plain.exists():
+            if is_plain:
                 os.truncate(plain, len(whole))
-                self._file = plain.open("ab")
+                self._file = self._full.pop().open("ab")
             return
 
     def _compress(self, plain: Path) -> None:

@@ -5,8 +5,10 @@ Only a window of the text is read each time, so time and memory do not grow with
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import islice
+from mmap import mmap
 from pathlib import Path
 from typing import IO
 
@@ -47,6 +49,10 @@ class GrowingText(ABC):
     def copy_new(self, into: IO[bytes]) -> bool:
         """Write the whole lines that are new. Return whether it is worth reading them now."""
 
+    def price_mark(self, name: str) -> bytes:
+        """Return what a line holds if it gives this instrument's price."""
+        return name.encode()
+
     def note_used(self) -> None:  # noqa: B027
         """Ticks are about to be made from all that was handed on."""
 
@@ -54,7 +60,8 @@ class GrowingText(ABC):
 class Growing(Replay):
     """Opening it and `advance` both wait for rows, until `stop` is set.
 
-    `scratch` is a folder for the window. `tell` gets lines for the user.
+    `scratch` is a folder for the window. `tell` gets lines for the user. `names` are the
+    instruments of a run that is being resumed.
     """
 
     Parameters = GrowingSettings
@@ -66,8 +73,9 @@ class Growing(Replay):
         scratch: Path,
         stop: threading.Event,
         tell: Callable[[str], object],
+        names: Sequence[str] = (),
     ) -> None:
-        self._text, self._stop, self._tell = text, stop, tell
+        self._text, self._stop, self._tell, self._names = text, stop, tell, names
         # An instrument may be named after its file, or after that file's folder.
         self._window = scratch / text.path.resolve().parent.name / text.path.name
         self._window.parent.mkdir(parents=True, exist_ok=True)
@@ -86,6 +94,7 @@ class Growing(Replay):
             self._until_ns, self.notices = 0, []
             super().start()
             if len(self._due) > self._warming:
+                self._names = self.instruments
                 return
 
     def read(self) -> tuple[History, int]:
@@ -94,9 +103,9 @@ class Growing(Replay):
                 is_due = self._text.copy_new(window)
             if is_due and (history := self._read_window()):
                 self._text.note_used()
-                self._note_left_out(history)
+                usable = self._usable(history)
                 self._until_ns = max(self._until_ns, self._text.until_ns or _complete(history))
-                return history, self._until_ns
+                return usable, self._until_ns
             self._stop.wait(POLL_SECONDS)
         raise StoppedError
 
@@ -122,32 +131,36 @@ class Growing(Replay):
             with self._window.open("rb") as window:
                 lines = min(self._count_lines() - history.rows, MOST_HEADER_LINES)
                 self._header = b"".join(islice(window, max(lines, 0)))
-        self._shorten(self._header, CONTEXT_BYTES * (1 + len(history.instruments)))
+        self._shorten(self._header, [rows.name for rows in history.instruments])
         return history
 
     def _count_lines(self) -> int:
         with self._window.open("rb") as window:
             return sum(1 for _ in window)
 
-    def _shorten(self, header: bytes, context: int) -> None:
-        size = self._window.stat().st_size
-        if size < len(header) + 2 * context:
-            return
+    def _shorten(self, header: bytes, names: list[str]) -> None:
+        """Keep the newest rows, and the last price of each instrument that has none among them."""
+        context = CONTEXT_BYTES * (1 + len(names))
         with self._window.open("r+b") as window:
-            window.seek(size - context)
-            tail = window.read().partition(b"\n")[2]
+            with mmap(window.fileno(), 0) as text:
+                if len(text) < len(header) + 2 * context:
+                    return
+                cut = text.find(b"\n", len(text) - context) + 1
+                lasts = (text.rfind(self._text.price_mark(name), len(header)) for name in names)
+                starts = sorted({text.rfind(b"\n", 0, at) + 1 for at in lasts if 0 <= at < cut})
+                kept = b"".join(text[at : text.find(b"\n", at) + 1] for at in starts) + text[cut:]
             window.seek(len(header))
-            window.write(tail)
+            window.write(kept)
             window.truncate()
 
-    def _note_left_out(self, history: History) -> None:
+    def _usable(self, history: History) -> History:
+        """Keep the run's own instruments, and say what is left out."""
+        own = []
         for rows in history.instruments:
-            last = self._last_rows.get(rows.name)
-            if last is None and self._until_ns:
-                self._tell_once(
-                    rows.name, f"{rows.name} came after the run began, and is left out."
-                )
+            if self._names and rows.name not in self._names:
+                self._tell_once(rows.name, f"{rows.name} came after the start, and is left out.")
                 continue
+            last = self._last_rows.get(rows.name)
             if last and np.any((rows.time > last) & (rows.time < self._until_ns)):
                 self._tell_once(
                     "late",
@@ -155,6 +168,8 @@ class Growing(Replay):
                     "them. Ticks already made stay as they are.",
                 )
             self._last_rows[rows.name] = int(rows.time[-1])
+            own.append(rows)
+        return replace(history, instruments=tuple(own))
 
     def _tell_once(self, topic: str, line: str) -> None:
         if topic not in self._told:
