@@ -1,14 +1,22 @@
 import json
+import os
 import shutil
+import sys
 import tracemalloc
+from html import escape
 
 import numpy as np
+import polars as pl
 import pytest
 
+import tickdesk as td
+import tickdesk.agents
 from tickdesk.agents.registry import parse_agent, parse_agents
 from tickdesk.agents.runner import Runner
-from tickdesk.research.evaluation import evaluate, without_charts
+from tickdesk.cli.evaluate import print_findings
+from tickdesk.research.evaluation import evaluate, policies, without_charts
 from tickdesk.research.evaluation.folds import choose_folds, holdout_time
+from tickdesk.research.report import findings_section
 from tickdesk.research.training import train
 from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
@@ -262,3 +270,121 @@ def test_a_report_never_replaces_a_data_file(cli, tmp_path):
     before = quotes(tmp_path / "q.csv", walk(200)).read_text()
     assert ".html" in cli.refusal("evaluate", "flat", "--market", "q.csv", "--report", "q.csv")
     assert (tmp_path / "q.csv").read_text() == before
+
+
+FREE = {"costs__fee_bps": 0, "costs__half_spread": 0, "costs__impact": 0}
+FOLLOWER = """
+class Follow(Agent):
+    def act(self, obs):
+        return Decision(np.sign(obs["fit"]))
+"""
+
+
+def fitted(path, share, seed=0):
+    """A random walk, with a column that knows each next move in the first share of the rows."""
+    rng = np.random.default_rng(seed)
+    moves = rng.normal(0, 0.1, 1_000)
+    fit = np.where(np.arange(1_000) < share * 1_000, moves, rng.normal(size=1_000))
+    mids = 100 + moves.cumsum() - moves
+    rows = [f"{START + n},{m - 0.01},{m + 0.01},{fit[n]}" for n, m in enumerate(mids)]
+    path.write_text("\n".join(["time,bid,ask,fit", *rows]))
+    return on(path, market__features=["fit"], **FREE)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_model_fitted_to_most_of_a_file_has_no_edge(tmp_path, seed):
+    figures = evaluated("column:fit", fitted(tmp_path / "q.csv", 0.7, seed))
+    assert figures["p_value"] < 0.001
+    assert figures["verdict"] == "inconclusive"
+    assert "last quarter" in figures["reason"]
+
+
+def test_the_sentence_says_what_it_assumes_of_a_users_agent(tmp_path):
+    settings, agent = fitted(tmp_path / "q.csv", 1.0), agent_file(tmp_path, FOLLOWER)
+    untold = evaluated(agent, settings)
+    assert untold["verdict"] == "edge"
+    assert "assumes that it was fitted to none of these ticks" in untold["reason"]
+    told = evaluated(agent, settings.changed({"evaluation.trained_until": "2023-03-01 00:10:00"}))
+    assert "fitted to nothing after 2023-03-01 00:10:00" in told["reason"]
+    assert "assumes" not in evaluated("buy-and-hold", settings)["reason"]
+
+
+def test_only_ticks_after_trained_until_are_scored(cli, tmp_path):
+    fitted(tmp_path / "q.csv", 0.7)
+    words = ("evaluate", agent_file(tmp_path, FOLLOWER), "--market", "q.csv")
+    words += ("--set", "market.features=fit", "--trained-until")
+    result = cli.json(*words, "2023-03-01T00:11:40")
+    assert result["first_time"].startswith("2023-03-01T00:11:41")
+    assert result["agents"]["mine"]["p_value"] > 0.05
+    assert "later data" in cli.refusal(*words, "2023-03-01")
+
+
+def test_an_agent_cannot_replay_the_path_from_its_own_seed(tmp_path):
+    code = """
+from tickdesk.simulator.markets.feed import Feed
+class Peek(Agent):
+    def __init__(self):
+        tapes = Feed(self.settings, "evaluation").tapes(0, 302)
+        self.moves = np.diff(np.concatenate([tape.quotes["mid"] for tape in tapes]), axis=0)
+
+    def act(self, obs):
+        return Decision(np.sign(self.moves[obs.tick]))
+"""
+    figures = evaluated(agent_file(tmp_path, code), on("stocks", ticks=300, **FREE))
+    assert figures["p_value"] > 0.05
+
+
+def test_state_in_a_helper_module_reaches_no_other_fold_or_seed(tmp_path):
+    (tmp_path / "table.py").write_text("MOVES = {}")
+    code = "from table import MOVES\n" + MEMORISER.replace("moves = {}", "moves = MOVES")
+    settings = on(quotes(tmp_path / "q.csv", walk(400)), evaluation__steps=800, evaluation__seeds=2)
+    assert evaluated(agent_file(tmp_path, code), settings)["fills"] == 0
+
+
+def test_other_cores_and_learning_curves_change_no_figure(tmp_path, monkeypatch):
+    settings = on("signal", ticks=200, evaluation__seeds=2, evaluation__steps=20_000)
+    specs = parse_agents(["q-learning"])
+    alone = evaluate(specs, settings.changed({"evaluation.workers": 1}))
+
+    def train_and_sign(*arguments, **options):
+        (tmp_path / str(os.getpid())).touch()
+        return train(*arguments, **options)
+
+    monkeypatch.setattr(policies, "train", train_and_sign)
+    spread = evaluate(specs, settings.changed({"evaluation.workers": 2}), curves=False)
+    assert alone["agents"]["q-learning"]["fills"]
+    assert without_charts(spread) == without_charts(alone)
+    if sys.platform == "linux":
+        assert {file.name for file in tmp_path.iterdir()} - {str(os.getpid())}
+
+
+def test_a_notebooks_learner_is_evaluated_on_a_frame_beside_a_built_in_one():
+    class Tally(td.agents.Agent):
+        steps = 0
+
+        def act(self, obs):
+            return td.agents.Decision(float(self.steps > 0))
+
+        def learn(self, step):
+            self.steps += 1
+
+    times = START.astype("datetime64[ms]") + 60_000 * np.arange(500)
+    frame = pl.DataFrame({"time": times, "close": walk(500)})
+    result = td.evaluate([Tally, "q-learning"], frame, seeds=2, steps=500)
+    assert result.agents["q-learning"].verdict == "no edge"
+    assert result.agents["tally"].pnl != 0
+
+
+def test_what_the_forecast_found_is_in_the_json_and_the_terminal(tmp_path, capsys):
+    settings = fitted(tmp_path / "q.csv", 1.0)
+    quick = {"evaluation.seeds": 1, "evaluation.folds": 2, "evaluation.steps": 20_000}
+    findings = evaluate(parse_agents(["q-learning"]), settings.changed(quick), curves=False)
+    found = without_charts(findings)["agents"]["q-learning"]["findings"]
+    assert (found["features"][0], found["trainings"], found["trainings_that_found"]) == (
+        "fit",
+        2,
+        2,
+    )
+    print_findings(findings)
+    assert found["sentence"] in capsys.readouterr().out
+    assert escape(found["sentence"]) in findings_section(findings)

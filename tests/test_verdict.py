@@ -74,6 +74,16 @@ def test_one_lucky_seed_is_no_edge_of_the_algorithm():
     assert "1 of 3 seeds" in result.reason
 
 
+def test_a_steady_edge_seldom_fails_its_last_quarter_and_an_ended_one_seldom_passes():
+    steady = ended = 0
+    for seed in range(60):
+        steady += verdict(played(noise(150, seed))).verdict == "edge"
+        gains = np.random.default_rng(seed).normal(size=1_000) + 0.4 * (np.arange(1_000) < 750)
+        ended += verdict(played(gains)).verdict == "edge"
+    assert steady >= 52
+    assert ended <= 3
+
+
 def test_a_few_large_wins_prove_nothing():
     pnl = np.zeros(1_000)
     pnl[[100, 400, 700, 900]] = 500

@@ -128,8 +128,12 @@ def _over(ours: Sequence[Evidence], theirs: Sequence[Evidence]) -> tuple[Floats,
 
 
 def _lasts(gains: Floats, level: float) -> bool:
-    """The last quarter must be beyond luck by itself, or a gain in keeping with those before."""
-    earlier, last = np.split(gains, [len(gains) * 3 // 4])
+    """The last quarter must be beyond luck by itself, or a gain in keeping with those before.
+
+    Each part is measured by its own risk, or a wild last quarter would be in keeping with anything.
+    """
+    parts = np.split(gains, [len(gains) * 3 // 4])
+    earlier, last = (part / (np.sqrt(np.mean(part**2)) or 1.0) for part in parts)
     in_keeping = total_interval(last, UNSTEADY)[1] >= earlier.mean() * len(last)
     return chance_of_luck(last) <= level or (last.sum() > 0 and in_keeping)
 
