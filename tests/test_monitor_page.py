@@ -177,6 +177,21 @@ def test_a_maker_shows_its_orders_its_markouts_and_why_each_fill_came(desktop, t
         expect(page.locator("#markouts .js-line")).to_be_attached()
 
 
+def test_a_portfolio_shows_its_equity_leverage_and_carry(desktop, tmp_path):
+    rows = [f"2024-01-{day:02},{100 + day},{int(day == 10)}" for day in range(2, 30)]
+    (file := tmp_path / "one.csv").write_text("\n".join(["date,close,dividend", *rows]))
+    with Bench(tmp_path / "run", {"holder": holding}, {"market.name": str(file)}) as bench:
+        figures = bench.trade(100).venue.accounts["holder"].summary()
+    assert figures["carry"] > 0
+    with Monitor(stored_state(bench.run)) as monitor:
+        page = opened(desktop, monitor)
+        expect(column(page, "equity")).to_have_text(f"{figures['equity']:,.2f}")
+        expect(column(page, "carry")).to_have_text(f"{figures['carry']:+,.2f}")
+        expect(column(page, "leverage")).to_have_text(f"{figures['leverage']:.2f}×")
+        leverage = traces(page, "leverage")["holder"]["y"]
+        assert (leverage[0], leverage[-1]) == (0, pytest.approx(figures["leverage"], abs=1e-4))
+
+
 def test_being_offline_is_not_a_stop(desktop, live):
     bench, monitor = live
     page = opened(desktop, monitor)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from datetime import date, timedelta
 
 import pytest
 from conftest import ROOT
@@ -91,7 +92,7 @@ def test_a_run_of_format_1_opens_unchanged(tmp_path):
 
 
 def test_the_codes_that_the_monitor_repeats_are_the_cores():
-    assert reader.UNLISTED == tape.UNLISTED
+    assert (reader.UNLISTED, reader.ENDED) == (tape.UNLISTED, tape.ENDED)
     assert (*series.TAKING, *MAKER_REASONS) == tuple(series.REASONS) == ledger.REASONS
 
 
@@ -104,6 +105,18 @@ def test_the_markout_at_the_next_tick_is_the_ledgers(tmp_path):
     assert curve[seen["markouts"]["ticks"].index(1)] == pytest.approx(
         seen["accounts"][0]["markout_bps"]
     )
+
+
+def test_an_instrument_has_prices_only_while_it_is_listed(tmp_path):
+    days = [date(2024, 1, 1) + timedelta(day) for day in range(90)]
+    rows = [f"{day},A,100" for day in days] + [f"{day},B,50" for day in days[20:40]]
+    (file := tmp_path / "two.csv").write_text("\n".join(["date,symbol,close", *rows]))
+    with Bench(tmp_path / "run", PAIR, {"market.name": str(file)}) as bench:
+        seen = view(watching(bench.trade(100)), instrument=1)
+    prices = [price for _, price in seen["prices"]]
+    assert prices[:40] == [None] * 20 + [50] * 20
+    assert prices[-1] is None
+    assert seen["price_times"] == list(map(str, days))
 
 
 def test_expired_ticks_keep_their_numbers(tmp_path):

@@ -16,8 +16,8 @@ from ...simulator.display import is_daily
 from ...simulator.journal.folder import JOURNAL_FILE
 from ...simulator.support.errors import InputError
 
-# The status that core/tape.py gives it. Importing that would load the compiler.
-UNLISTED = 2
+# As in core/tape.py, which would load the compiler.
+UNLISTED, ENDED = 2, 3
 KEPT_TICKS = 2_048
 TICKS_TO_TELL_DAYS = 64
 
@@ -104,11 +104,11 @@ class Reader:
         return self._from_market(tick, 0, "<q")[0]
 
     def _mid(self, tick: int, instrument: int) -> float | None:
-        """An instrument that is not listed yet has no price."""
+        """An instrument has no price before it is listed, or once it has ended."""
         width = len(self._quote)
         values = self._from_market(tick, 8 + 8 * width * instrument, f"<{width}d")
         quote = dict(zip(self._quote, values, strict=True))
-        return None if quote["status"] == UNLISTED else quote["mid"]
+        return None if quote["status"] in (UNLISTED, ENDED) else quote["mid"]
 
     def _totals(self, tick: int) -> list[dict[str, float]]:
         """Return each account's P&L, exploration spent and exposure, by its id."""

@@ -99,7 +99,7 @@ function fillMarks(inTime, colours) {
     marker: {
       color: fills.map(([, agent]) => colours.get(agent)),
       symbol: fills.map(([, , quantity]) => (quantity > 0 ? "triangle-up" : "triangle-down")),
-      size: fills.map(([, , quantity]) => 7 + 4 * Math.sqrt(Math.abs(quantity) / largest)),
+      size: fills.map(([, , quantity]) => 8 + 4 * Math.sqrt(Math.abs(quantity) / largest)),
       opacity: 1,
       line: { width: 0.5, color: theme("card") },
     },
@@ -119,7 +119,8 @@ export function drawPrices({ prices, price_times: times, fills, resting }, view,
     line: { color: view.colours.get(agent), width: 2.5 },
     hovertemplate: `${agent}'s resting ${side}: ${size(left)} at %{y:,.7~r}<extra></extra>`,
   }));
-  const traces = prices.length > 1 ? [fillMarks(fills, view.colours), mid, ...orders] : [];
+  const priced = mid.y.filter((price) => price !== null).length > 1;
+  const traces = priced ? [fillMarks(fills, view.colours), mid, ...orders] : [];
   drawOverTime("prices", traces, { ticks, times }, view, { hovermode: "closest", ahead, empty });
 }
 
