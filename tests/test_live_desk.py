@@ -1,13 +1,16 @@
 """A desk on a mock exchange, and on a file that grows."""
 
+import json
 import os
 import random
+import re
 import signal
 import threading
 import time
 from contextlib import closing, suppress
 from itertools import pairwise
 from types import SimpleNamespace
+from urllib.request import urlopen
 
 import numpy as np
 import pytest
@@ -96,6 +99,33 @@ def test_kills_and_a_night_off_lose_and_double_nothing(shared, cli):
     log = ("--market", desk.run / "feed", *FAST, "--ticks", desk.ticks)
     cli.json("backtest", *log, *agents, "--run", "again")
     assert fills(desk.run) == fills(cli.folder / "again") != []
+
+
+def feed_metrics(desk):
+    groups = json.load(urlopen(f"{desk.url}/targets"))
+    pages = (urlopen(f"http://{group['targets'][0]}").read().decode() for group in groups)
+    found = re.findall(r"^tickdesk_feed_(\w+) (.*)", "".join(pages), re.MULTILINE)
+    return {name: float(value) for name, value in found}
+
+
+def test_stale_data_closes_the_instrument_cancels_orders_and_shows_in_the_metrics(shared, cli):
+    def resting():
+        return desk.ticks and desk.status()["agents"]["join-best"]["resting_orders"]
+
+    with MockKraken(shared) as mock, Desk(cli.folder, *live(mock), "--agent", "join-best") as desk:
+        desk.until(resting)
+        mock.refusals.extend([429] * 1_000)
+        mock.faults.append("silence")
+        desk.until(lambda: tape_of(desk.run).quotes["status"][-1] == CLOSED)
+        assert not resting()
+        desk.until(lambda: feed_metrics(desk).get("stale_instruments") == 1)
+        mock.refusals.clear()
+        desk.until(resting)
+        desk.until(lambda: feed_metrics(desk)["stale_instruments"] == 0)
+        metrics = feed_metrics(desk)
+        assert min(metrics["gaps_total"], metrics["reconnects_total"], metrics["events_total"]) >= 1
+        desk.stop()
+    assert "Kraken's feed is lost (silence)" in desk.stderr
 
 
 def test_an_agent_trained_on_a_recording_trades_the_present_at_the_venues_terms(shared, cli):
