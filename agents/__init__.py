@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from .contract import Decision as Decision
     from .contract import Limit as Limit
     from .contract import Step as Step
-    from .runner import load as load
+    from .loading import load as load
 
 __all__ = ["Agent", "Decision", "Limit", "Observation", "Step", "load"]
 __getattr__ = lazy_exports(
@@ -20,5 +20,5 @@ __getattr__ = lazy_exports(
     Limit=".contract",
     Observation=".contract",
     Step=".contract",
-    load=".runner",
+    load=".loading",
 )

@@ -43,7 +43,7 @@ class Place(Section):
     order: dict[str, Any] | None = None
     midway: bool = False
     flat_until: int = 0
-    avoided: list[Period] = Field([])
+    avoided: list[Period] = Field(default=[])
 
 
 class Checkpoint(Section):

@@ -10,7 +10,7 @@ from ..simulator.core.observation import Observation
 from ..simulator.core.order import Order
 from ..simulator.core.tape import Tape
 from ..simulator.core.terms import Terms
-from ..simulator.settings import Settings, validate
+from ..simulator.settings import Settings
 from ..simulator.support.errors import InputError
 from ..simulator.support.kernels import Records
 from ..simulator.support.randomness import random_stream
@@ -29,7 +29,7 @@ from .checkpoint import (
 from .code import AgentCode
 from .contract import Agent, AgentError, Decision, Step
 from .inheritance import check_features, settings_for
-from .registry import AgentSpec, parse_agent
+from .registry import AgentSpec
 from .rehearsal import Rehearsal, create_agent
 
 Result = TypeVar("Result")
@@ -37,6 +37,22 @@ Result = TypeVar("Result")
 
 def _raise(error: AgentError) -> None:
     raise error
+
+
+def _starting_point(
+    spec: AgentSpec, keep_at: Path | None, terms: Terms, settings: Settings
+) -> tuple[Checkpoint | None, Place]:
+    """A run's own checkpoint, once there is one, comes before the one that it began with."""
+    if keep_at and keep_at.exists():
+        path, (saved, place) = keep_at, read_kept(keep_at)
+    elif spec.checkpoint:
+        path, saved = spec.checkpoint, read_checkpoint(spec.checkpoint)
+        place = Place(avoided=unseen.recurring_periods(saved.trained_on, terms, settings))
+    else:
+        return None, Place()
+    spec.check_holds(path, saved)
+    check_features(path, saved.terms, terms)
+    return saved, place
 
 
 class Runner:
@@ -60,16 +76,7 @@ class Runner:
         trading: bool = False,
     ) -> None:
         self.spec, self.name, self.keep_at, self._failed = spec, spec.name, keep_at, failed
-        saved, self._place = None, Place()
-        if keep_at and keep_at.exists():
-            saved, self._place = read_kept(keep_at)
-            spec.check_holds(keep_at, saved)
-            check_features(keep_at, saved.terms, terms)
-        elif spec.checkpoint:
-            saved = read_checkpoint(spec.checkpoint)
-            spec.check_holds(spec.checkpoint, saved)
-            check_features(spec.checkpoint, saved.terms, terms)
-            self._place = Place(avoided=unseen.recurring_periods(saved.trained_on, terms, settings))
+        saved, self._place = _starting_point(spec, keep_at, terms, settings)
         if saved:
             terms = terms.own_copy().model_copy(update={"menu": saved.terms.menu})
             settings = settings_for(saved, settings)
@@ -77,6 +84,7 @@ class Runner:
         self.rng = random_stream(settings.seed, "agent", spec.name)
         self.code = AgentCode(spec, settings)
         self.agent = self._start(saved)
+        self._learns = self.agent.learns()
         if spec.checkpoint and not settings.learning.keep_learning:
             self.freeze()
 
@@ -108,7 +116,6 @@ class Runner:
             agent = create_agent(self.code.kind, terms, settings, self.rng, saved)
             if saved:
                 agent.load_state(saved.state)
-            self._learns = agent.learns()
             return agent
 
         try:
@@ -146,8 +153,8 @@ class Runner:
         return self.call("give findings", self.agent.findings)
 
     def review(self) -> Iterator[int]:
-        updates = iter(self.call("review", self.agent.review))
-        while (samples := self.call("review", next, updates, None)) is not None:
+        updates: Any = iter(self.call("review", self.agent.review))
+        while (samples := self.call("review", lambda: next(updates, None))) is not None:
             yield samples
 
     def prepare(self, report: Callable[[int, int], None] | None = None) -> None:
@@ -297,20 +304,3 @@ class Runner:
     def _note_learned(self, first_time_ns: int, last_time_ns: int) -> None:
         first, last = self._learned or (first_time_ns, last_time_ns)
         self._learned = (min(first, first_time_ns), max(last, last_time_ns))
-
-
-def load(checkpoint: str | Path) -> Agent:
-    """Return a checkpoint's agent, frozen, at the costs that it was trained at."""
-    spec = parse_agent(f"loaded={checkpoint}")
-    if spec.checkpoint is None:
-        raise InputError(f"{checkpoint} is no checkpoint. Make one with `tickdesk train`.")
-    return frozen_runner(spec, {}).agent
-
-
-def frozen_runner(spec: AgentSpec, choices: dict[str, Any]) -> Runner:
-    """Return the runner of a checkpoint, under the terms that it was trained at."""
-    assert spec.checkpoint
-    saved = read_checkpoint(spec.checkpoint)
-    # The learning settings may name code, so the runner must be the one to judge them.
-    settings = validate(Settings, saved.settings | {"learning": {}})
-    return Runner(spec, saved.terms, settings.changed(choices))

@@ -10,9 +10,9 @@ from datetime import date
 from typing import TYPE_CHECKING
 
 from ..agents.built_in import LEARNERS
+from ..agents.loading import frozen_runner
 from ..agents.loop import play_tape
 from ..agents.registry import parse_agent, parse_agents
-from ..agents.runner import frozen_runner
 from ..simulator.journal.folder import DESK_LOCK, has_journal, hold
 from ..simulator.settings import load_settings
 from ..simulator.support.errors import InputError

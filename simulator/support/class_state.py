@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from operator import setitem
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -88,11 +89,12 @@ def _set_class_data(kind: type, data: dict[str, Any]) -> None:
 def _variables(function: FunctionType) -> Iterator[tuple[object, State]]:
     names, outer = set(_names(function.__code__)), function.__globals__
     modules = [outer[name] for name in names & outer.keys() if inspect.ismodule(outer[name])]
-    for space in (outer, *map(vars, filter(_is_users, modules))):
+    spaces: list[Any] = [outer, *map(vars, filter(_is_users, modules))]
+    for space in spaces:
         for name in names & space.keys():
             yield (
                 (id(space), name),
-                State(partial(space.get, name), partial(space.__setitem__, name)),
+                State(partial(space.get, name), partial(setitem, space, name)),
             )
     for cell in function.__closure__ or ():
         # A cell is empty until its variable is first assigned.

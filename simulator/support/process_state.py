@@ -7,9 +7,10 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable
 from importlib.machinery import ExtensionFileLoader
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numpy.random import mtrand
 
 from .plugins import MODULE_PREFIX, is_library
 
@@ -78,7 +79,7 @@ class NumpyGenerator:
         self._raw, self._state = b"", {}
 
     def read(self) -> Any:
-        source = np.random.get_bit_generator()
+        source = mtrand.get_bit_generator()
         if not isinstance(source, np.random.MT19937):
             return source, np.random.get_state(legacy=False)
         raw = ctypes.string_at(source.ctypes.state_address, MERSENNE_BYTES)
@@ -89,7 +90,7 @@ class NumpyGenerator:
         return source, self._state
 
     def write(self, value: Any) -> None:
-        np.random.set_bit_generator(value[0])
+        mtrand.set_bit_generator(value[0])
         np.random.set_state(value[1])
         self._raw = b""
 
@@ -118,7 +119,7 @@ def _write_environment(values: dict[bytes, bytes]) -> None:
 
 def _write_filters(filters: list[Any]) -> None:
     warnings.resetwarnings()
-    vars(warnings)["filters"] += filters
+    cast(list[Any], warnings.filters).extend(filters)
 
 
 def _read_torch_modes() -> Any:
