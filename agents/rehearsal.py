@@ -66,6 +66,7 @@ class Rehearsal:
         self._runner, self._agent, self._terms, self._settings = runner, agent, terms, settings
         self._owed = self._steps_on_seen = 0
         self._rounds = self._play()
+        self._stage: Tape | None = None
 
     @property
     def ready(self) -> bool:
@@ -98,11 +99,8 @@ class Rehearsal:
         """Note a step that the account has taken, and rehearse a little."""
         if not self.due:
             return
-        if planner := self.planner:
-            pupil = planner.pupil
-            self._runner.call("refit its forecast", planner.keep_up, self.live)
-            if planner.pupil is not pupil:
-                self._rounds = self._play()
+        if self.planner:
+            self._runner.call("refit its forecast", self.planner.keep_up, self.live)
         elif self.seen is not None:
             self.seen.add_step(step)
         self._owed += self._settings.rehearsal.steps_per_tick * (CATCH_UP if self._lacking() else 1)
@@ -113,6 +111,8 @@ class Rehearsal:
 
     def round(self) -> Step | None:
         """Play one tick on every market, and return the step that was learned from."""
+        if self.planner and self.planner.pupil.stage is not self._stage:
+            self._stage, self._rounds = self.planner.pupil.stage, self._play()
         self.steps += self.markets
         self._steps_on_seen += self.markets
         try:

@@ -71,6 +71,15 @@ def test_on_noise_nothing_is_trained_traded_or_explored(market):
     assert account["fills"] == account["exploration_spent"] == 0
 
 
+def test_an_edge_too_small_for_the_costs_is_neither_rehearsed_nor_explored(market):
+    _, settings = market(STRONG, 800, **{"costs.fee_bps": 100})
+    runner = hire("q-learning", settings)
+    _, account = trade(runner, settings)
+    assert runner.findings()["found"]
+    assert "too small to pay the costs" in runner.findings()["sentence"]
+    assert account["fills"] == runner.rehearsal.steps == 0
+
+
 @pytest.mark.parametrize(
     "choices", [{"forecast.enabled": False}, {"learning.counterfactuals": False}]
 )

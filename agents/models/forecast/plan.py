@@ -17,9 +17,9 @@ from .inputs import Panel
 
 # A table has room for two features.
 BINNED_FEATURES = 2
-# A learner is kept for a new forecast whose outputs differ from its first one's by this share
-# of their variance at most, until the history has grown so many times longer.
-LIKENESS, OUTGROWN = 0.1, 4
+# A learner is kept for a new forecast whose outputs are within this factor of its first one's in
+# size, until the history has grown so many times longer.
+LIKENESS, OUTGROWN = 1.5, 4
 
 
 class Plan:
@@ -36,6 +36,7 @@ class Plan:
         self.fit = self.first_fit = fit
         self.stage: Tape | None = None
         self.rehearsed = 0
+        self.pays = True
         self._market = terms
         clock = ["time_left"] if terms.order_ticks and "time_left" in terms.columns else []
         self._clock = [terms.columns[name] for name in clock]
@@ -50,7 +51,7 @@ class Plan:
     @property
     def trades(self) -> bool:
         """A parent order must be worked, whether or not anything is forecast."""
-        return bool(self.fit.findings["found"] or self.terms.order_ticks)
+        return bool((self.fit.findings["found"] and self.pays) or self.terms.order_ticks)
 
     def rows(self, rows: Floats, outputs: Floats) -> Floats:
         """Put the forecast's outputs, [n, outputs], in place of the market's features."""
@@ -62,14 +63,15 @@ class Plan:
     def suits(self, fit: Fit, panel: Panel) -> bool:
         """Say whether what the learner has learned holds for a new forecast too."""
         old, new = self.first_fit, fit
-        if old.forecast.horizons != new.forecast.horizons:
+        if not (self.rehearsed and self.pays) or old.forecast.horizons != new.forecast.horizons:
             return False
         if new.findings["samples"] > OUTGROWN * old.findings["samples"]:
             return False
-        before, after = old.forecast(panel), new.forecast(panel)
-        return bool(np.square(after - before).sum() <= LIKENESS * np.square(before).sum())
+        sizes = np.array([np.square(one.forecast(panel)).sum(axis=(0, 1)) for one in (old, new)])
+        return bool((sizes.max(axis=0) <= LIKENESS**2 * sizes.min(axis=0)).all())
 
     def set_stage(self, seen: Tape) -> None:
+        self.stage, self.pays = None, True
         if not self.trades or len(seen) < fewest_ticks(self.terms):
             return
         panel = panel_of(seen, self._market)
@@ -77,6 +79,14 @@ class Plan:
         moves = outputs[..., 0] * panel.is_open * volatilities(self._market.rules, seen.quotes)
         features = np.concatenate([outputs[..., 1:], seen.features[..., self._clock]], axis=2)
         self.stage = replace(seen, features=features, expected_move=moves, flow=None)
+
+    def check_costs(self) -> None:
+        """Give up an edge that could not have paid for one trade, even with hindsight."""
+        if self.stage is not None and not self.terms.order_ticks:
+            quotes, moves = self.stage.quotes, self.stage.expected_move
+            assert moves is not None
+            self.pays = _could_pay(self.terms.rules, quotes, moves)
+            self.stage = self.stage if self.pays else None
 
     def windows(self, markets: int, rng: np.random.Generator) -> tuple[Terms, Tape]:
         """The features take their real paths, and the prices the believed ones."""
@@ -91,6 +101,21 @@ class Plan:
 
 def panel_of(tape: Tape, terms: Terms) -> Panel:
     return Panel(tape.features, tape.quotes["status"] == OPEN, terms.instruments)
+
+
+@kernel
+def _could_pay(rules: Records, quotes: Records, moves: Floats) -> bool:
+    """Say whether the moves of some stretch add up to the spread and fee of going in and out."""
+    for i in range(len(rules)):
+        long = short = -np.inf
+        for t in range(len(quotes)):
+            quote = quotes[t, i]
+            if quote["status"] == OPEN:
+                cost = quote["half_spread"] + rules[i]["fee_rate"] * abs(quote["mid"])
+                if max(long, short) > cost:
+                    return True
+                long, short = max(long, -cost) + moves[t, i], max(short, -cost) - moves[t, i]
+    return False
 
 
 @kernel

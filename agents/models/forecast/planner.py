@@ -93,9 +93,7 @@ class Planner(Agent):
         if step.obs.rehearsal:
             self.pupil.learner.learn(step)
             self.pupil.rehearsed += len(step.outcome)
-            if not self.steps_lacking():
-                self._graduate()
-            return
+            return self._graduate()
         self.seen.add_step(step)
         acted = {one.obs.tick: one for one in self._acted if one.plan is self.plan}
         before, now, after = (acted.get(step.obs.tick + offset) for offset in (-1, 0, 1))
@@ -141,6 +139,8 @@ class Planner(Agent):
         if not self._doubt.trusts:
             findings = findings | {"found": False}
             sentence += " It has failed since, and is set aside."
+        elif not self.plan.pays:
+            sentence += " It is too small to pay the costs."
         return findings | {"sentence": sentence + " The learner stays flat." * self._stays_flat()}
 
     def study(self) -> None:
@@ -153,7 +153,7 @@ class Planner(Agent):
         if self._looking:
             if self._looking.done():
                 looked, self._looking = self._looking, None
-                self._adopt(looked.result())
+                self._adopt_while_trading(looked.result())
             return
         if self.seen.added < self._next_look:
             return
@@ -170,7 +170,7 @@ class Planner(Agent):
             self._looking = thread.submit(self._fit, *look)
             thread.shutdown(wait=False)
         else:
-            self._adopt(self._fit(*look))
+            self._adopt_while_trading(self._fit(*look))
 
     def steps_lacking(self) -> int:
         """Return how much longer the pupil must rehearse before it may trade."""
@@ -183,6 +183,7 @@ class Planner(Agent):
             "findings": plan.fit.findings,
             "learner": plan.learner.save_state(),
             "rehearsed": plan.rehearsed,
+            "pays": plan.pays,
             "doubt": vars(self._doubt),
             "market": [self.terms.market, self.terms.instruments],
             "means": self._means.save_state(),
@@ -194,7 +195,8 @@ class Planner(Agent):
         fit = Fit(Forecast.from_state(state["forecast"]), state["findings"])
         self.plan = self.pupil = self._plan_for(fit)
         self.plan.learner.load_state(state["learner"])
-        self.plan.rehearsed, self._doubt = state["rehearsed"], Doubt(**state["doubt"])
+        self.plan.rehearsed, self.plan.pays = state["rehearsed"], state["pays"]
+        self._doubt = Doubt(**state["doubt"])
         if state["market"] == [self.terms.market, self.terms.instruments]:
             self._means.load_state(state["means"])
             self.seen.load_state(state["seen"])
@@ -232,22 +234,30 @@ class Planner(Agent):
         return np.where(usable, moves, np.nan).astype(np.float32)
 
     def _adopt(self, fit: Fit) -> None:
-        if self.pupil.suits(fit, self._recent()):
-            self.pupil.fit = fit
-        else:
+        if not self.pupil.suits(fit, self._recent()):
             self.pupil = self._plan_for(fit)
+        elif self.pupil is self.plan:
+            self._pass_on_doubt(fit)
+        self.pupil.fit = fit
         self.pupil.set_stage(self.seen.tape)
-        if not self.steps_lacking():
-            self._graduate()
+
+    def _adopt_while_trading(self, fit: Fit) -> None:
+        self._adopt(fit)
+        self.pupil.check_costs()
+        self._graduate()
 
     def _graduate(self) -> None:
-        """Let the pupil trade. Doubts about the old forecast pass to one that resembles it."""
-        if self.plan is not self.pupil:
-            panel = self._recent()
-            old, new = (plan.fit.forecast(panel)[..., 0] for plan in (self.plan, self.pupil))
-            if np.vdot(old, new) <= np.linalg.norm(old) * np.linalg.norm(new) / 2:
-                self._doubt = Doubt()
+        """Let the pupil trade, if it is ready."""
+        if self.plan is not self.pupil and not self.steps_lacking():
+            self._pass_on_doubt(self.pupil.fit)
             self.plan = self.pupil
+
+    def _pass_on_doubt(self, successor: Fit) -> None:
+        """Doubts about the forecast in use pass only to one that resembles it."""
+        panel = self._recent()
+        old, new = (fit.forecast(panel)[..., 0] for fit in (self.plan.fit, successor))
+        if np.vdot(old, new) <= np.linalg.norm(old) * np.linalg.norm(new) / 2:
+            self._doubt = Doubt()
 
     def _recent(self) -> Panel:
         ticks = COMPARED_SAMPLES // len(self.terms.instruments) + 1
