@@ -152,6 +152,8 @@ def _migrate_from_1(document: dict[str, Any], members: Any) -> None:
     """Format 1 knew only positions of a fixed size, and kept the place in a member of its own."""
     if not document["terms"]["synthetic"]:
         document["settings"]["risk"]["sizing"] = "fixed"
+        # A file's default fee now depends on what it holds.
+        document["settings"]["costs"]["fee_bps"] = document["terms"]["fee_bps"]
     document["place"] = None
     if "place.json" in members:
         decided, target, greedy = json.loads(members["place.json"])

@@ -6,7 +6,6 @@ from typing import Any
 from ..agents import unseen
 from ..agents.checkpoint import check_not_ahead, is_checkpoint, read_checkpoint
 from ..agents.registry import parse_agents
-from ..research.choices import DESK_AGENTS as DESK_AGENTS
 from ..research.choices import trading_settings
 from ..simulator.core.risk import quote_charges
 from ..simulator.journal.database import Journal

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..agents.contract import Agent
-from ..simulator.files.frames import frame_reference, is_frame
+from ..simulator.files.frames import is_frame
 from ..simulator.markets.base import Market
+from ..simulator.markets.naming import market_name
 from ..simulator.settings import by_dotted_key, read_choices
 from ..simulator.settings.flags import flag_choices
 from ..simulator.support.errors import InputError
@@ -100,16 +101,10 @@ def _plain(value: Any) -> Any:
         return str(value) if value.dtype.kind == "M" else value.tolist()
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, type) and issubclass(value, Market):
-        return reference_to(value)
-    # pandas has times and intervals of its own, which are no frames.
-    return frame_reference(value) if is_frame(value) and _is_table(value) else value
-
-
-def _is_table(value: Any) -> bool:
-    return hasattr(value, "head")
+    is_market = isinstance(value, type) and issubclass(value, Market)
+    # pandas has times and intervals of its own, which are no tables.
+    is_table = is_frame(value) and hasattr(value, "head")
+    return market_name(value) if is_market or is_table or isinstance(value, os.PathLike) else value
 
 
 def _is_text(value: Any) -> bool:

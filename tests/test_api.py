@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import torch
 from conftest import ROOT
 from nbclient import NotebookClient
 from polars.testing import assert_frame_equal
@@ -160,6 +161,39 @@ def test_a_notebooks_class_remembers_nothing_across_accounts_folds_or_seeds(fram
     assert (Counting.seen, len(calls)) == ([], 50)
     assert td.evaluate(Memory, frame, settings=FREE).agents["memory"].fills == 0
     assert moves == {}
+
+
+def test_a_users_network_trains_and_its_checkpoint_never_chooses_it(cli):
+    built = []
+
+    class Small(torch.nn.Sequential):
+        def __init__(self, inputs, outputs):
+            built.append((inputs, outputs))
+            layers = torch.nn.Linear(inputs, 17), torch.nn.Tanh(), torch.nn.Linear(17, outputs)
+            super().__init__(*layers)
+
+    def trained():
+        return td.train("dqn", "signal", settings={"learning.network": Small}, steps=200_000)
+
+    agent, rows = trained(), np.random.default_rng(0).normal(size=(50, 20))
+    rows = rows[:, : len(agent.features)]
+    assert (trained().predict(rows) == agent.predict(rows)).all()
+    assert td.backtest(agent, ticks=2_000).accounts["pnl"][0] > 0
+    assert built[0][0] <= len(agent.features)
+    agent.save(cli.folder / "dqn.pt")
+    assert "Set learning.network" in cli.refusal("backtest", "--agent", "dqn.pt")
+
+
+def test_a_users_reward_changes_what_is_learned_and_not_the_ledger():
+    def perverse(outcome):
+        return -outcome["pnl"]
+
+    usual, odd = (
+        td.train("q-learning", "signal", settings=settings, steps=300_000)
+        for settings in ({}, {"learning.reward": perverse})
+    )
+    pnl = td.backtest({"usual": usual, "odd": odd}, ticks=1_000).accounts["pnl"]
+    assert pnl[0] > 0 > pnl[1]
 
 
 def test_results_show_as_tables_and_users_text_stays_text(frame):

@@ -82,7 +82,12 @@ def test_scaling_travels_with_the_model(tmp_path):
 import json, sys, numpy
 from tickdesk.agents import load
 agent, rows = load(sys.argv[1]), numpy.float32([[104, 0]])
-print(json.dumps([[agent.predict(rows).item(), agent.inputs(rows).item()] for _ in range(1000)]))
+scaled = numpy.empty((1, 1), "f4")
+def both():
+    target = agent.predict(rows).item()
+    agent.encoder.scaler.apply(rows.T.copy(), scaled)
+    return target, scaled.item()
+print(json.dumps([both() for _ in range(1000)]))
 """
     before = runner.agent.predict([[104, 0]]).item()
     assert before == 1

@@ -12,6 +12,7 @@ from tickdesk.agents.built_in import LEARNERS
 from tickdesk.simulator.journal.audit import audit
 
 ON_FILE = {"market.features": "hint", "costs.half_spread": 0.01, "evaluation.in_sample": True}
+OLD_DEFAULTS = {"risk.sizing": "fixed", "costs.fee_bps": 0.5}
 
 
 @pytest.fixture
@@ -56,7 +57,7 @@ def test_frozen_checkpoints_act_as_they_did_and_so_does_their_resumed_run(expect
 
 
 def test_checkpoints_of_a_file_act_as_they_did(expected):
-    agents, settings = [*checkpoints("file"), "trained.pt"], ON_FILE | {"risk.sizing": "fixed"}
+    agents, settings = [*checkpoints("file"), "trained.pt"], ON_FILE | OLD_DEFAULTS
     assert figures(td.backtest(agents, "prices.csv", settings=settings)) == expected["file, frozen"]
 
 

@@ -70,7 +70,7 @@ def test_pairs_win_over_a_file_saved_on_windows(tmp_path):
     [
         (
             ["dqn", "--set", "costs.fee=1"],
-            "no setting costs.fee. The keys here are: decay, fee_bps",
+            "no setting costs.fee. The keys here are: borrow_bps, decay, fee_bps",
         ),
         (["dqn", "--set", "costs.fee_bps=-1"], "costs.fee_bps cannot be -1"),
         (["dqn", "--set", "market.edge=1"], "no setting market.edge"),
