@@ -1,8 +1,8 @@
 """How often `evaluate` says `edge` where there is none, and where there is one.
 
-    python benchmarks/verdicts.py [false-alarms] [bounce] [signal] [FILE ...]
+    python benchmarks/verdicts.py [false-alarms] [last-quarter] [bounce] [signal] [FILE ...]
 
-With no arguments it runs the three checks. A FILE gets the four main learners' verdicts.
+With no arguments it runs the four checks. A FILE gets the four main learners' verdicts.
 """
 
 import sys
@@ -82,6 +82,12 @@ CASES: dict[str, tuple[str, Draw]] = {
     "dip buyer": (own(DipBuyer), lambda rng: rng.normal(size=2_000)),
     "mean-reversion, 120 bars": ("mean-reversion", lambda rng: rng.normal(size=120)),
 }
+PLANTED = {
+    "a steady edge, correlation 0.1": (0.1, 1.0),
+    "a steady edge, correlation 0.2": (0.2, 1.0),
+    "fitted to the first 70%, correlation 0.2": (0.2, 0.7),
+    "fitted to the first 70%, correlation 0.5": (0.5, 0.7),
+}
 
 
 def write_prices(path: Path, prices: np.ndarray, trades: bool = False) -> Path:
@@ -95,7 +101,7 @@ def write_prices(path: Path, prices: np.ndarray, trades: bool = False) -> Path:
 
 def evaluated(agents: Iterable[str], market: object, choices: dict[str, Any]) -> dict[str, Any]:
     settings = load_settings({"market.name": str(market), "evaluation.baselines": []} | choices)
-    return evaluate(parse_agents(agents), settings)["agents"]
+    return evaluate(parse_agents(agents), settings, curves=False)["agents"]
 
 
 def false_alarms(case: str, files: int, folder: Path) -> Counter[str]:
@@ -107,6 +113,21 @@ def false_alarms(case: str, files: int, folder: Path) -> Counter[str]:
         (figures,) = evaluated([agent], market, NO_COSTS | {"seed": seed}).values()
         verdicts[figures["verdict"]] += 1
     return verdicts
+
+
+def planted_edges(correlation: float, share: float, files: int, folder: Path) -> int:
+    """A column of targets correlates with the next move, in the first share of 1,000 bars."""
+    edges, known = 0, correlation * (np.arange(1_000) < share * 1_000)
+    for seed in range(files):
+        side, noise = np.random.default_rng(seed).normal(size=(2, 1_000))
+        moves = known * np.sign(side) + np.sqrt(1 - known**2) * noise
+        path = write_prices(folder / f"planted-{seed}.csv", 100 * np.cumprod(1 + 1e-3 * moves))
+        targets = ["target", *np.sign(side[1:]), 0]
+        rows = zip(path.read_text().splitlines(), targets, strict=True)
+        path.write_text("\n".join(f"{row},{target}" for row, target in rows))
+        choices = NO_COSTS | {"market.features": ["target"]}
+        edges += evaluated(["column:target"], path, choices)["target"]["verdict"] == "edge"
+    return edges
 
 
 def bouncing_trades(path: Path, trades: int, alternating: bool) -> Path:
@@ -122,6 +143,10 @@ def main(checks: list[str], folder: Path) -> None:
             for case in CASES:
                 edges = false_alarms(case, 400, folder)["edge"]
                 print(f"{case}: edge on {edges} of 400 files", flush=True)
+        elif check == "last-quarter":
+            for label, (correlation, share) in PLANTED.items():
+                edges = planted_edges(correlation, share, 200, folder)
+                print(f"{label}: edge on {edges} of 200 files", flush=True)
         elif check == "bounce":
             for alternating in (False, True):
                 market = bouncing_trades(folder / f"bounce-{alternating}.csv", 10_000, alternating)
@@ -147,4 +172,4 @@ def show(label: str, agents: Iterable[str], market: object) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(sys.argv[1:] or ["false-alarms", "bounce", "signal"], Path(scratch))
+        main(sys.argv[1:] or ["false-alarms", "last-quarter", "bounce", "signal"], Path(scratch))

@@ -52,8 +52,8 @@ def on(market, **choices):
     return load_settings({"market.name": str(market), "evaluation.baselines": []} | dotted)
 
 
-def evaluated(agent, settings):
-    (figures,) = evaluate([parse_agent(str(agent))], settings)["agents"].values()
+def evaluated(agent, settings, curves=False):
+    (figures,) = evaluate([parse_agent(str(agent))], settings, curves=curves)["agents"].values()
     return figures
 
 
@@ -115,7 +115,7 @@ def test_a_learner_on_a_short_file_is_inconclusive(tmp_path, rows):
 @pytest.mark.parametrize("choices", [{}, {"exploration__budget": 10}])
 def test_no_fold_or_seed_has_learned_from_the_ticks_that_it_is_scored_on(tmp_path, choices):
     settings = on(quotes(tmp_path / "q.csv", walk(800)), evaluation__steps=3_000, **choices)
-    figures = evaluated(agent_file(tmp_path, MEMORISER), settings)
+    figures = evaluated(agent_file(tmp_path, MEMORISER), settings, curves=True)
     assert figures["trained"]
     # Rehearsal meets each tick many times, so there the memory does pay.
     assert choices or max(figures["charts"]["learning"]["mean"]) > 0

@@ -1,6 +1,7 @@
 """Figures and verdicts on returns: calendars, carry, listings and the fee that ends an edge."""
 
 import numpy as np
+import polars as pl
 import pytest
 from test_evaluate import FREE, agent_file, evaluated, fitted, on
 
@@ -99,6 +100,21 @@ def test_holding_what_is_listed_in_a_rising_market_is_no_edge(tmp_path):
         assert figures["verdict"] == "no edge"
         assert sum(figures["charts"]["by_instrument"]) == pytest.approx(figures["pnl"])
     assert findings["agents"]["all"]["max_leverage"] == pytest.approx(1, abs=0.02)
+
+
+def test_a_long_only_contrarian_in_many_rising_stocks_has_no_edge(tmp_path):
+    days, stocks = 500, 120
+    moves = np.random.default_rng(0).normal(0.001, 0.01, (days, stocks))
+    closes = 100 * np.cumprod(1 + moves, axis=0)
+    since = closes / closes[np.maximum(np.arange(days) - 100, 0)]
+    laggards = since < np.median(since, axis=1, keepdims=True)
+    columns = {"time": weekdays(days).astype("datetime64[ms]").repeat(stocks)}
+    columns["symbol"] = [f"S{number}" for number in range(stocks)] * days
+    columns |= {"close": closes.ravel(), "buy": laggards.ravel() * 1.0}
+    pl.DataFrame(columns).write_parquet(market := tmp_path / "u.parquet")
+    figures = evaluated("column:buy", on(market, market__features=["buy"], **FREE))
+    assert figures["pnl_interval"][0] > 0
+    assert figures["p_value"] > 0.05
 
 
 def test_the_profit_of_an_edge_ends_at_the_fee_that_it_names(tmp_path):

@@ -68,7 +68,7 @@ def test_the_page_draws_every_chart_offline_and_shows_markup_as_text(desktop, tm
     assert page.locator(".verdict").all_inner_texts() == ["edge", "no edge"]
     titles = {title.partition(":")[0] for title in page.locator(".charts h2").all_inner_texts()}
     assert titles == {
-        *("Equity", "Drawdown", "Costs", "Leverage", "Net exposure", "Learning"),
+        *("Equity", "Drawdown", "Costs", "Exposure", "Learning"),
         *("Position over price", "Policy"),
     }
     policy = section(page, "Policy: q-learning")
@@ -121,7 +121,11 @@ def test_folds_and_halts_are_dated_in_tables_and_marked_on_the_chart(desktop, po
         "c => c.data.filter(t => t.meta === 'halts').at(-1).x"
     )
     assert marks == [halt["tick"]]
-    for title in ("Leverage", "P&L by instrument: momentum", "Returns by month: momentum"):
+    for title in (
+        "Exposure: momentum",
+        "P&L by instrument: momentum",
+        "Returns by month: momentum",
+    ):
         assert section(page, title).is_visible()
 
 
@@ -159,11 +163,12 @@ def test_paper_shows_the_end_of_the_equity_curve(desktop, portfolio):
     assert page.locator("td, .js-line").evaluate_all(right) < A4_PIXELS
 
 
-def test_on_a_phone_a_swipe_scrolls_and_tables_keep_their_names(phone, portfolio):
+@pytest.mark.parametrize("title", ["Results", "Costs and activity"])
+def test_on_a_phone_a_swipe_scrolls_and_tables_keep_their_names(phone, portfolio, title):
     page = drawn(phone, portfolio[0])
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     assert swipe(page, page.locator(".chart").first) > 50
-    table = section(page, "Costs and activity").locator(".scroll")
+    table = section(page, title).locator(".scroll")
     cells = table.locator("tbody tr").first.locator("td")
     edges = "all => all.map(one => one.getBoundingClientRect()).map(box => [box.left, box.right])"
     for scrolled in (0, 130, 9_999):

@@ -10,6 +10,7 @@ from ...simulator.core.ledger import OUTCOME
 from ...simulator.core.standing import HALT_REASONS
 from ...simulator.core.summary import annualised
 from ...simulator.support.kernels import Floats, Records
+from .drift import Drift
 from .markouts import Markouts
 from .policy_map import DecisionSample
 from .timeline import Stretch, Timeline
@@ -30,7 +31,7 @@ class Halt:
 class Evidence:
     """What a verdict rests on, [periods]: in returns where size follows equity, else in money.
 
-    market is what the account's average position would have made, held throughout at no cost.
+    market is what the account's average position would have made at no cost.
     foresight is what knowing each next move would have made. Where returns compound, capital is
     what they start from.
     """
@@ -66,10 +67,9 @@ class PerformanceMeter:
         self._capital = terms.capital if equity is None else equity
         self._equity = self._peak = self._lowest_equity = self._capital
         self._sums = np.zeros((periods, len(FIELDS)))
-        self._moves = np.zeros((periods, len(terms.instruments)))
-        self._held, self._holdable, self._by_instrument = np.zeros((3, len(terms.instruments)))
+        self._drift, self._by_instrument = Drift(timeline), np.zeros(len(terms.instruments))
         self._drawdown, self._drawdown_share, self._leverage = np.zeros((3, periods))
-        self._net, self._position, self._foresight, self._taken = np.zeros((4, periods))
+        self._net, self._position, self._taken = np.zeros((3, periods))
         # Sums of each tick's return and of its square: on equity, and on capital.
         self._moments = np.zeros((2, 2))
         self._fills = self._orders = 0
@@ -87,17 +87,10 @@ class PerformanceMeter:
         months = np.add.reduceat(pnl, stretch.month_starts).tolist()
         self._by_month.update(dict(zip(stretch.months, months, strict=True)))
 
-        largest = outcomes["largest"]
-        moves = stretch.moves * largest
-        self._moves[periods] += np.add.reduceat(moves, starts)
-        self._foresight[periods] += np.add.reduceat(np.abs(moves).sum(axis=1), starts)
-        # An account that has not been opened yet has no largest position.
-        holdable = stretch.holdable & (largest > 0)
-        self._held += (target * holdable).sum(axis=0)
-        self._holdable += holdable.sum(axis=0)
+        self._drift.add(stretch, outcomes)
         self._position[periods] += np.add.reduceat(target[:, 0], starts)
 
-        worth = target * largest * stretch.tape.quotes["mid"][1:]
+        worth = target * outcomes["largest"] * stretch.tape.quotes["mid"][1:]
         per_equity = np.divide(1.0, equity, out=np.zeros(len(equity)), where=equity > 0)
         _raise_to(self._leverage[periods], np.abs(worth).sum(axis=1) * per_equity, starts)
         self._net[periods] += np.add.reduceat(worth.sum(axis=1) * per_equity, starts)
@@ -132,13 +125,13 @@ class PerformanceMeter:
         timeline = self._timeline
         sums = dict(zip(FIELDS, self._sums.T, strict=True))
         gains = sums["pnl"] - self._objective.risk_weight * sums["penalty"]
-        market = self._moves @ (self._held / np.maximum(self._holdable, 1))
+        market = self._drift.gains()
         base, capital = np.ones(timeline.periods), None
         if timeline.terms.follows_equity:
             capital = self._capital
             base = np.maximum(capital + gains.cumsum() - gains, 1e-9 * abs(capital))
         evidence = Evidence(
-            gains / base, market / base, float(self._foresight @ (1 / base)), capital
+            gains / base, market / base, float(self._drift.foresight @ (1 / base)), capital
         )
         in_returns, lengths = self._objective.name == "return", np.diff(timeline.tick_numbers)
         series = {
@@ -226,7 +219,7 @@ class PerformanceMeter:
             "max_drawdown": float(self._drawdown.max()),
             "max_drawdown_share": float(self._drawdown_share.max()) if gained is not None else None,
             "max_leverage": float(self._leverage.max()),
-            "reward_per_tick": (pnl - total["penalty"]) / timeline.ticks / len(self._held),
+            "reward_per_tick": (pnl - total["penalty"]) / timeline.ticks / len(self._by_instrument),
             "share_of_optimum": None,
         }
         if total["maker_turnover"]:

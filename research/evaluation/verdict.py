@@ -17,7 +17,7 @@ ROUNDING = 1e-9
 # A holding drifts a little between rebalances. A share of the gain as small as this is no timing.
 DRIFT = 0.05
 # The chance, on both sides together, that a steady edge's last quarter looks unlike the rest.
-UNSTEADY = 0.15
+UNSTEADY = 0.1
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,8 @@ def agent_figures(charts: Charts, name: str) -> Iterator[Figure]:
     findings, agent = charts.findings, charts.agents[name]
     if not agent["charts"]["schedule"]:
         yield _positions(charts, name)
+    if charts.in_returns:
+        yield _exposure(charts, name)
     if findings["instruments"] > 1:
         yield _by_instrument(name, findings["charts"]["instruments"], agent)
     if agent["maker_fills"]:
@@ -55,7 +57,7 @@ def _positions(charts: Charts, name: str) -> Figure:
     shade, agent, shared = charts.colours[name], charts.agents[name], charts.findings["charts"]
     held = agent["charts"]["position"]
     position = charts.series("position", held, {"color": shade, "width": 0, "shape": "vh"}, ".0%")
-    position |= {"fill": "tozeroy", "fillcolor": shade + "55", "visible": True}
+    position |= {"fill": "tozeroy", "fillcolor": shade + "55"}
     price = charts.series("price", shared["price"], {"color": "#0f172a", "width": 1.2})
     reach = 1.05 * max(1.0, *map(abs, held))
     layout = {
@@ -64,8 +66,22 @@ def _positions(charts: Charts, name: str) -> Figure:
     }
     caption = f"In {shared['instruments'][0]}, as a share of the largest position"
     caption += ", for the first seed." if len(agent["seeds"]) > 1 else "."
-    traces = [position, price | {"yaxis": "y2", "visible": True}]
+    traces = [position, price | {"yaxis": "y2"}]
     return charts.over_time(f"Position over price: {name}", caption, traces, layout)
+
+
+def _exposure(charts: Charts, name: str) -> Figure:
+    series, shade = charts.agents[name]["charts"], charts.colours[name]
+    traces = [
+        charts.series("leverage", series["leverage"], {"color": "#0f172a", "width": 1.2}, ".1%"),
+        charts.series(
+            "net exposure", series["net_exposure"], {"color": shade, "width": 1.2}, ".1%"
+        ),
+    ]
+    caption = "Leverage is longs plus shorts over equity, at its highest. "
+    caption += "Net exposure is longs less shorts, on average."
+    layout = {"yaxis": {"tickformat": ".3~%", "rangemode": "tozero"}}
+    return charts.over_time(f"Exposure: {name}", caption, traces, layout)
 
 
 def _by_instrument(name: str, instruments: list[str], agent: Mapping[str, Any]) -> Figure:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 from typing import Any
 
@@ -28,6 +28,7 @@ HALT_COLOUR = "#b91c1c"
 # A baseline that strays this many times further than any agent would flatten their lines.
 DWARFING = 4
 MOST_LABELLED_FOLDS = 8
+MOST_IN_HALF_WIDTH = 6
 
 
 @dataclass(frozen=True)
@@ -70,13 +71,8 @@ class Charts:
     def overview(self) -> Iterator[Figure]:
         yield self.equity()
         scheduled = any(account["charts"]["schedule"] for _, account, _ in self.accounts)
-        yield self.schedule() if scheduled else self.drawdown()
-        yield self.costs()
-        if self.in_returns:
-            yield self.exposure(
-                "leverage", "Leverage", "Gross exposure over equity, at its highest."
-            )
-            yield self.exposure("net_exposure", "Net exposure", "Longs less shorts, over equity.")
+        for figure in (self.schedule() if scheduled else self.drawdown(), self.costs()):
+            yield replace(figure, wide=len(self.agents) > MOST_IN_HALF_WIDTH)
         if any(agent["charts"]["learning"] for agent in self.agents.values()):
             yield self.learning()
 
@@ -154,21 +150,15 @@ class Charts:
             "marker": {"symbol": [mark[1] for mark in marks], "size": 11, "color": HALT_COLOUR},
         }
 
-    def _thin_lines(self, key: str, sign: float, style: str) -> list[Trace]:
-        return [
-            self.series(name, [sign * y for y in one["charts"][key]], line | {"width": 1.3}, style)
+    def drawdown(self) -> Figure:
+        style = ".2%" if self.in_returns else ",.6~r"
+        traces = [
+            self.series(name, [-y for y in one["charts"]["drawdown"]], line | {"width": 1.3}, style)
             for name, one, line in self.accounts
             if name in self.agents or name == "buy-and-hold"
         ]
-
-    def drawdown(self) -> Figure:
-        traces = self._thin_lines("drawdown", -1, ".2%" if self.in_returns else ",.6~r")
         layout = {"yaxis": {"tickformat": ".3~%"}} if self.in_returns else {}
         return self.over_time("Drawdown", "Below the highest equity so far.", traces, layout)
-
-    def exposure(self, key: str, title: str, caption: str) -> Figure:
-        layout = {"yaxis": {"tickformat": ".3~%", "rangemode": "tozero"}}
-        return self.over_time(title, caption, self._thin_lines(key, 1, ".1%"), layout)
 
     def schedule(self) -> Figure:
         traces = [
