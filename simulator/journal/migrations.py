@@ -7,7 +7,7 @@ import json
 import math
 import sqlite3
 import struct
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -45,7 +45,7 @@ def show_as_current(database: sqlite3.Connection) -> None:
     terms, (first_ns,) = Terms.model_validate_json(stored), TIME.unpack_from(first)
     row = lru_cache(maxsize=1)(lambda *old: _row(terms, *old))
     database.create_function("upgraded_row", 5, lambda column, *old: row(*old)[column])
-    database.create_function("upgraded_fact", 2, _fact)
+    database.create_function("upgraded_fact", 2, partial(_fact, terms))
     database.create_function("upgraded_snapshot", 1, lambda state: _snapshot(state, first_ns))
     database.execute("PRAGMA temp_store = MEMORY")
     for table, select in VIEWS.items():
@@ -65,13 +65,16 @@ def rewrite(database: sqlite3.Connection) -> None:
         database.execute(f"PRAGMA user_version = {FORMAT}")
 
 
-def _fact(key: str, value: str) -> str:
+def _fact(terms: Terms, key: str, value: str) -> str:
     if key == "records":
         return json.dumps(describe_records())
     if key != "settings":
         return value
     settings = json.loads(value)
     settings.setdefault("risk", {})["sizing"] = "fixed"
+    if not terms.synthetic:
+        # Format 1 knew one default fee, whatever a file held.
+        settings.setdefault("costs", {})["fee_bps"] = terms.fee_bps
     return json.dumps(settings)
 
 
