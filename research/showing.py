@@ -1,5 +1,6 @@
 """How results show themselves: as text, in a notebook, and as a chart."""
 
+import json
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -43,8 +44,16 @@ class Shown(ABC):
 
 
 def accounts_frame(accounts: Mapping[str, Mapping[str, Any]]) -> pl.DataFrame:
-    rows = [{"account": name, **figures} for name, figures in accounts.items()]
+    """Nested figures become JSON text, so that the frame can be written as CSV."""
+    rows = [
+        {"account": name} | {key: _flat(value) for key, value in figures.items()}
+        for name, figures in accounts.items()
+    ]
     return pl.DataFrame(rows, infer_schema_length=None, strict=False)
+
+
+def _flat(value: Any) -> Any:
+    return json.dumps(value) if isinstance(value, dict | list) else value
 
 
 def line_chart(table: pl.DataFrame, x: str, y: str, y_title: str) -> "Figure":

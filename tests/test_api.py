@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import subprocess
 import sys
 
@@ -45,6 +46,7 @@ def test_a_frame_gives_what_its_file_gives_through_the_command(frame, cli):
     assert result.accounts["account"].to_list() == ["momentum", "fade"]
     assert result.accounts["pnl"][0] == pytest.approx(printed["pnl"])
     assert result.accounts["pnl"][1] < 0
+    assert result.accounts.write_csv().startswith("account,pnl,")
     polars = pl.read_csv(cli.folder / "prices.csv")
     again = td.backtest(Fade, polars, settings={"costs": {"fee_bps": np.int64(1)}})
     assert again.accounts["pnl"][0] == pytest.approx(result.accounts["pnl"][1])
@@ -202,6 +204,20 @@ def test_results_show_as_tables_and_users_text_stays_text(frame):
     assert "<td>momentum</td>" in result._repr_html_()
     assert "&lt;b&gt;X" in result._repr_html_()
     assert td.inspect(frame).rows == len(frame)
+
+
+def test_an_interrupted_run_is_saved_before_the_interrupt_goes_on(tmp_path):
+    class Impatient(td.Agent):
+        def act(self, obs):
+            if obs.tick == 5:
+                signal.raise_signal(signal.SIGINT)
+            return td.Decision(0)
+
+    with pytest.raises(KeyboardInterrupt):
+        td.backtest(Impatient, run=tmp_path / "run", ticks=10**7)
+    assert (tmp_path / "run" / "agents" / "impatient.pt").exists()
+    assert td.open_run(tmp_path / "run").fills.is_empty()
+    assert td.backtest("flat", ticks=3).fills.is_empty()
 
 
 def test_a_long_plot_is_thinned_and_keeps_its_extremes():
