@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..support.kernels import Floats, Records
+from ..support.kernels import Floats, Records, concatenated
 
 EVENT = np.dtype(
     [("time_ns", np.int64), ("kind", np.int64), ("price", np.float64), ("size", np.float64)]
@@ -53,7 +53,7 @@ class Flow:
 
         def make() -> tuple[Records, Floats]:
             events, spans = zip(*(flow.compact() for flow in known), strict=True)
-            return np.concatenate(events), spans_of(np.diff(np.concatenate(spans))[..., 0])
+            return concatenated(events), spans_of(np.diff(np.concatenate(spans))[..., 0])
 
         return Flow(make) if len(known) == len(flows) else None
 

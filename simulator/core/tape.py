@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..support.kernels import Floats, Records, record
+from ..support.kernels import Floats, Records, concatenated, record
 from .flow import Flow
 
 # What agents see. In this record and the next, 0 is the neutral value of any field left unset.
@@ -94,7 +94,7 @@ def stack(ticks: Sequence[Tick]) -> Tape:
 def join(tapes: Sequence[Tape]) -> Tape:
     """Lay tapes end to end, without the expected moves."""
     fields = ("times_ns", "quotes", "fill_quotes", "features")
-    arrays: Any = (np.concatenate([getattr(tape, field) for tape in tapes]) for field in fields)
+    arrays: Any = (concatenated([getattr(tape, field) for tape in tapes]) for field in fields)
     return Tape(*arrays, flow=Flow.join([tape.flow for tape in tapes]))
 
 

@@ -9,7 +9,7 @@ import polars as pl
 from ..core.ledger import REASONS
 from ..core.tape import Tape
 from ..core.terms import Terms
-from ..support.kernels import Floats, Records
+from ..support.kernels import Floats, Records, concatenated, copy_of
 from .schema import FILL_FIELDS
 from .tables import named
 
@@ -20,7 +20,9 @@ class Transcript:
     def __init__(self, terms: Terms) -> None:
         self._terms = terms
         self._market: list[tuple[Floats, Floats, Floats]] = []
-        self._accounts: dict[str, list[tuple[Floats, Floats, Records, Floats]]] = defaultdict(list)
+        self._accounts: dict[
+            str, list[tuple[Floats, Floats, Records, concatenated, copy_of, Floats]]
+        ] = defaultdict(list)
 
     def add_ticks(self, first_number: int, tape: Tape) -> None:
         numbers = first_number + np.arange(len(tape))
@@ -30,14 +32,16 @@ class Transcript:
         """Take what the ticks last added came to. counts is how many fills each of them gave."""
         decided = np.repeat(self._market[-1][0] - 1, counts)
         positions = outcomes["target"] * outcomes["largest"]
-        self._accounts[name].append((outcomes["pnl"].sum(axis=1), positions, fills.copy(), decided))
+        self._accounts[name].append(
+            (outcomes["pnl"].sum(axis=1), positions, copy_of(fills), decided)
+        )
 
     def table(self, table: str) -> pl.DataFrame:
         """Return `fills`, `equity` or `positions`, as `tables.read_table` does of a journal."""
-        numbers, times, mids = _joined(self._market)
-        accounts = [_joined(parts) for parts in self._accounts.values()]
+        numbers, times, mids = _joined(self._market, 0, 1, 2)
+        accounts = self._accounts.values()
         if table == "fills":
-            frames = [_fills(number, *one[2:]) for number, one in enumerate(accounts)]
+            frames = [_fills(number, *_joined(one, 2, 3)) for number, one in enumerate(accounts)]
             frame = pl.concat(map(pl.DataFrame, frames)).sort("tick", maintain_order=True)
         else:
             count = 1 if table == "equity" else mids.shape[1]
@@ -47,10 +51,10 @@ class Transcript:
                 "instrument": np.arange(count),
             }
             if table == "equity":
-                pnl = np.stack([one[0].cumsum() for one in accounts], axis=1)
+                pnl = np.stack([_joined(one, 0)[0].cumsum() for one in accounts], axis=1)
                 columns["equity"] = self._terms.capital + pnl[..., None]
             else:
-                columns["position"] = np.stack([one[1] for one in accounts], axis=1)
+                columns["position"] = np.stack([_joined(one, 1)[0] for one in accounts], axis=1)
                 columns["value"] = columns["position"] * mids[:, None]
             shape = (len(numbers), len(accounts), count)
             frame = pl.DataFrame(
@@ -59,8 +63,8 @@ class Transcript:
         return named(frame, table, list(self._accounts), self._terms.instruments)
 
 
-def _joined(parts: list[Any]) -> list[Any]:
-    return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
+def _joined(parts: list[Any], *places: int) -> list[Any]:
+    return [concatenated([part[place] for part in parts]) for place in places]
 
 
 def _fills(account: int, fills: Records, ticks: Floats) -> dict[str, Any]:

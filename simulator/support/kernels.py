@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -101,6 +101,12 @@ def blank(count: int, dtype: np.dtype[Any]) -> Records:
 
 def copy_of(records: Records) -> Records:
     return np.ndarray(records.shape, records.dtype, bytearray(records.tobytes()))
+
+
+def concatenated(parts: Sequence[Records]) -> Records:
+    """Join arrays of one dtype along their first axis, moving each record whole."""
+    whole = np.dtype((np.void, parts[0].itemsize))
+    return np.concatenate([part.view(whole) for part in parts]).view(parts[0].dtype)
 
 
 def direct(compiled: Function) -> Function:
