@@ -33,10 +33,20 @@ def sheet_as_csv(path: Path, sheet: str) -> bytes:
 
     try:
         found = fastexcel.read_excel(path.read_bytes())
-        cells = pl.DataFrame(found.load_sheet(sheet, header_row=None, dtypes="string"))
+        texts, numbers = (
+            pl.DataFrame(found.load_sheet(sheet or 0, header_row=None, dtypes=kind))
+            for kind in ("string", "float")
+        )
     except fastexcel.FastExcelError as error:
         raise InputError("the sheet is damaged. Save it again, or as CSV.") from error
-    cells = cells.select(pl.all().cast(pl.String).str.replace(DAY_ZERO, ""))
+    # As text, a number is cut to nine decimals.
+    cells = texts.select(
+        pl.when(text.str.contains(r"^-?\d+\.\d+$"))
+        .then(pl.coalesce(number.cast(pl.String), text))
+        .otherwise(text.str.replace(DAY_ZERO, ""))
+        .alias(text.name)
+        for text, number in zip(texts.cast(pl.String), numbers, strict=True)
+    )
     return cells.write_csv(include_header=False).encode() if cells.width else b""
 
 
