@@ -105,7 +105,7 @@ class Cleaner:
         depth = quotes.depth(self.time, levels, events, self.keep)
         arrays = {
             role: self.kept(columns.pop(role))
-            for role in ("price", "half_spread", "end", "open", "high", "low")
+            for role in ("price", "half_spread", "end", "open", "high", "low", "tick_size")
             if role in columns
         }
         arrays |= {r: quotes.sizes(self.kept(columns.pop(r))) for r in SIZES if r in columns}

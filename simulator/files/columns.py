@@ -23,7 +23,7 @@ PRICES = ("bid", "ask", "bid_open", "ask_open", "open", "high", "low", "close", 
 SIZES = ("bid_size", "ask_size", "volume")
 PAYMENTS = ("dividend", "split", "factor", "divisor", "return", "previous_close", "funding")
 CODES = ("event", "side", "maker", "venue", "condition", "suspicious")  # words, read as numbers
-NUMERIC = (*PRICES, *SIZES, *PAYMENTS, *CODES)
+NUMERIC = (*PRICES, *SIZES, *PAYMENTS, *CODES, "tick_size")
 ROLES = (*KEYS, *NUMERIC)
 LEVEL = "level:"  # before the role and number of a book's deeper level
 

@@ -100,6 +100,7 @@ class Instrument(Rows):
     volume: Floats | None = None
     bid_size: Floats | None = None
     ask_size: Floats | None = None
+    tick_size: Floats | None = None  # NaN where the file gives none
     features: Mapping[str, Floats] = field(default_factory=dict)
     splits: Events | None = None  # new shares for an old one
     dividends: Events | None = None  # cash for a share held into the row of that time

@@ -18,7 +18,7 @@ from .vendors import Vendor, is_named, recognise, venue_in
 
 FEATURE = "feature:"  # before a feature's name, where it stands among roles
 NAMED = "named columns"
-QUOTED = {"bid", "ask", "bid_size", "ask_size"}
+QUOTED = {"bid", "ask", "bid_size", "ask_size", "tick_size"}
 TRADED = {"price", "volume", *CODES}
 BAR = {"open", "high", "low", "close", "volume", "bid_open", "ask_open", "dividend", "split"}
 SHOW_ACTIONS = {"adjusted", "factor", "divisor", "return", "previous_close"}

@@ -53,8 +53,6 @@ class Replay(Market):
 
     Parameters = FileSettings
     synthetic = False
-    # Each instrument's price step, where it is known and need not be estimated.
-    tick_sizes: Floats | None = None
 
     def read(self) -> tuple[History, int | None]:
         """Return the rows, and None if they are all, else the `until_ns` of `extend`."""
@@ -130,10 +128,7 @@ class Replay(Market):
         times, self._due = self._due[:ticks], self._due[ticks:]
         # Rows that keep coming are forgotten, maybe before anyone asks for the flow.
         kept = None if self._whole else [copy(one) for one in self._builder.timelines]
-        tape = self._builder.build(times, kept)
-        if self.tick_sizes is not None:
-            tape.quotes["tick_size"] = self.tick_sizes
-        return tape
+        return self._builder.build(times, kept)
 
     def _conventions(self, history: History) -> Conventions:
         """Size each instrument by its price at the first tick, if it has one by then."""

@@ -17,8 +17,8 @@ from .timeline import NEVER, Timeline
 
 LARGEST_FEATURE = 1e18
 # Planes of the array in which a block is gathered, an instrument at a time.
-MID, HALF_SPREAD, BID_SIZE, ASK_SIZE, SIZE, SHARES, STATUS, CLOSING, *FILL = range(
-    8 + len(FILL_QUOTE)
+MID, HALF_SPREAD, BID_SIZE, ASK_SIZE, SIZE, STEP, SHARES, STATUS, CLOSING, *FILL = range(
+    9 + len(FILL_QUOTE)
 )
 
 
@@ -75,7 +75,8 @@ class TickBuilder:
         if self.timelines[0].quoted:
             quotes["bid_size"], quotes["ask_size"] = bid, ask
         spread = half_spread * any(one.rows.half_spread is not None for one in self.timelines)
-        quotes["tick_size"] = self._steps.update(mid, spread, planes[SHARES])
+        estimate = self._steps.update(mid, spread, planes[SHARES])
+        quotes["tick_size"] = np.where(planes[STEP] > 0, planes[STEP], estimate)
         return quotes, features
 
     def _gather(self, index: int, times: Floats, before: Floats, out: Floats) -> None:
@@ -90,6 +91,8 @@ class TickBuilder:
         if rows.bid_size is not None and rows.ask_size is not None:
             out[BID_SIZE], out[ASK_SIZE] = rows.bid_size[now], rows.ask_size[now]
             out[SIZE] = (out[BID_SIZE] + out[ASK_SIZE]) / 2
+        if rows.tick_size is not None:
+            out[STEP] = rows.tick_size[now] * out[SHARES]
         if rows.volume is not None:
             out[SIZE] = one.traded[now + 1] - one.traded[np.where(fresh, now, then + 1)]
         for plane, values in enumerate(rows.features.values(), FILL[-1] + 1):
