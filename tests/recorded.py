@@ -1,5 +1,7 @@
 """Small data files, and what an account makes of them."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from tickdesk.simulator.core.account import Account
@@ -52,7 +54,7 @@ def hold(path, target=1.0, choices=FREE, **parameters):
     feed = feed_of(path, choices, **parameters)
     ticks = list(feed.ticks())
     account, order = Account(feed.terms, ticks[0]), np.full(len(feed.terms.instruments), target)
-    for tick, following in zip(ticks, ticks[1:], strict=False):
+    for tick, following in pairwise(ticks):
         account.settle(tick, following, Order(order))
     return account.summary()
 

@@ -144,8 +144,10 @@ def test_an_outage_closes_the_instrument_until_its_next_quote(path):
 def test_a_sessions_end_cancels_and_takes_no_order(path):
     rows = [quote(0), quote(59_500), quote(61_000), quote(86_400_000)]
     tape = tape_of(write(path, HEADER, rows), session="13:30-13:31")
-    assert told(tape) == ["arrival", "break"]
-    assert tape.fill_quotes["cost_scale"][2, 0] == 0
+    # Within the session, every second has its tick.
+    assert (np.diff(tape.times_ns[:61]) == 10**9).all() and len(tape) == 62
+    assert (told(tape, 59), told(tape, 60)) == (["arrival"], ["arrival", "break"])
+    assert tape.fill_quotes["cost_scale"][61, 0] == 0
 
 
 def test_a_bar_is_a_sale_at_its_low_and_a_purchase_at_its_high(path):
@@ -204,7 +206,7 @@ HEADERS = {
 @given(st.lists(EVENTS, max_size=50), st.sets(st.integers(0, 50)), st.sampled_from(["tick", "1s"]))
 def test_ticks_are_the_same_however_the_rows_come(tmp_path_factory, kind, events, cuts, interval):
     events = [(0, "A", "Q", 1), (1000, "B", "Q", 1), (0, "A", "T", 1), *events]
-    events += [(60_000, "A", "Q", 1), (0, "B", "Q", 1)]
+    events += [(2_000_000, "A", "Q", 1), (0, "B", "Q", 1)]
     times = np.cumsum([event[0] for event in events])
     times = 60_000 * np.arange(len(events)) if kind == "bars" else times
     rows = []
@@ -215,7 +217,9 @@ def test_ticks_are_the_same_however_the_rows_come(tmp_path_factory, kind, events
             (*{"quotes": cells, "trades": (cells[0], 97 + n, n), "bars": bar}[kind], symbol)
         )
     path = write(tmp_path_factory.mktemp("cuts") / "a.csv", f"{HEADERS[kind]},symbol", rows)
-    given = FileSettings(interval=interval)
+    given = FileSettings(
+        interval=interval, session="14:00-13:31" if len(cuts) % 2 and kind != "bars" else None
+    )
     history = read_history(path, given)
     if kind == "quotes":
         late = (
@@ -233,7 +237,7 @@ def test_ticks_are_the_same_however_the_rows_come(tmp_path_factory, kind, events
         market, tapes = Growing(load_settings(), given, None), []
         for until in [*((START_MS + int(times[at % len(times)])) * 10**6 for at in stops), None]:
             market.extend(history, until)
-            while tape := market.advance(7):
+            while tape := market.advance(700):
                 tapes.append(tape)
         tape = join(tapes)
         arrays = (tape.times_ns, tape.quotes, tape.fill_quotes, tape.features, *tape.flow.arrays)

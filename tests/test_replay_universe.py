@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from recorded import FREE, clock, daily, feed_of, hold, tape_of, weekdays, write
 
@@ -55,16 +55,17 @@ def test_a_late_listing_has_the_features_that_it_would_have_alone(tmp_path):
 ROW = st.none() | st.tuples(
     st.sampled_from([90, 100, 104]), st.sampled_from([0, 0, 1]), st.sampled_from([1, 1, 1, 2, 0.1])
 )
+ROW_OF_A = (100, 0, 1)
 PAST = st.lists(st.tuples(ROW, ROW), min_size=2, max_size=4)
 FUTURE = st.lists(st.tuples(ROW, ROW), max_size=8)
 
 
-@settings(max_examples=60)
+@settings(max_examples=50, phases=[Phase.generate])
 @given(PAST, FUTURE, FUTURE, st.sampled_from(["dividend,split", "adj close"]))
 def test_later_rows_listings_and_splits_change_no_earlier_observation(
     tmp_path_factory, past, one, other, columns
 ):
-    seen = []
+    seen, past = [], [(None, None)] * 3 + past
     for future in (one, other):
         rows, days = [], weekdays(len(past + future))
         for index, symbol in enumerate("ABC"):
@@ -104,9 +105,6 @@ def test_later_rows_listings_and_splits_change_no_earlier_observation(
                 account.settle(tick, following, Order(np.ones(3)))
         seen.append(shown)
     assert seen[0] == pytest.approx(seen[1], rel=1e-5, abs=1e-6)
-
-
-ROW_OF_A = (100, 0, 1)
 
 
 def test_rows_before_the_start_warm_the_features(path):

@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 
-from .history import DAY, HOUR, MINUTE, Floats, Times
+from .history import DAY, HOUR, MINUTE, Times
 from .sessions import wall_clock, weekdays
+from .sieve import Sieve
 
 RECENT_GAPS = 8
 # A little above the median, so that neither a short bar nor a night sets the length.
@@ -19,33 +20,44 @@ def are_daily(stamps: Times) -> bool:
     return len(stamps) < 2 or bool(np.median(np.diff(stamps[:50])) >= SHORTEST_DAY)
 
 
-def spans(stamps: Times, at_end: bool) -> tuple[Times, Times]:
-    """Return starts and ends. Where the length is in doubt it is too long, and never too short."""
-    if len(stamps) < 2:
-        return (stamps - DAY, stamps) if at_end else (stamps, stamps + DAY)
-    if at_end:
-        ends = np.where(stamps % MINUTE >= MINUTE - 10**9, -(-stamps // MINUTE) * MINUTE, stamps)
-        ends = ends if np.diff(stamps).min() >= MINUTE else stamps
-        gaps = np.diff(ends)
-        return ends - np.append(gaps[0], np.minimum(gaps, _lengths(gaps)[:-1])), ends
+def usual_length(stamps: Times) -> int | None:
+    """Return how long the first bars last, if there are enough to tell."""
+    gaps = np.diff(np.unique(stamps[:50]))
+    return int(_lengths(gaps, None)[-1]) if len(gaps) > 2 else None
+
+
+def spans(stamps: Times, at_end: bool, beside: int | None) -> tuple[Times, Times]:
+    """Return starts and ends. Where the length is in doubt it is too long, and never too short.
+
+    beside is the length of other instruments' bars in the same file.
+    """
     gaps = np.diff(stamps)
-    lengths = _lengths(gaps)
-    lengths[:-1] = np.minimum(lengths[:-1], gaps)
-    return stamps, stamps + lengths
+    if len(gaps) > 2 and beside and gaps.min() > 1.5 * beside:
+        beside = None  # a monthly series among daily ones
+    lengths = _lengths(gaps, beside) if len(gaps) else np.array([beside or DAY])
+    if not at_end:
+        lengths[:-1] = np.minimum(lengths[:-1], gaps)
+        return stamps, stamps + lengths
+    if not len(gaps) or gaps.min() >= MINUTE:  # 09:59:59 stands for 10:00
+        stamps = np.where(stamps % MINUTE >= MINUTE - 10**9, -(-stamps // MINUTE) * MINUTE, stamps)
+    return stamps - np.append(lengths[0], np.minimum(gaps, lengths[:-1])), stamps
 
 
-def _lengths(gaps: Times) -> Times:
+def _lengths(gaps: Times, beside: int | None) -> Times:
     """Return the length of a bar that the gaps before it show: [gaps + 1]."""
     recent = pl.Series(gaps).rolling_quantile(USUAL_GAP, "higher", RECENT_GAPS, min_samples=1)
     usual = np.append(gaps[0], recent.to_numpy().astype(np.int64))
     # One gap may be a short bar's, so the second bar, like the first, lasts until the next.
     usual[1] = max(gaps[:2])
+    if beside:
+        usual[:2] = beside
     if usual.max() < SHORTEST_DAY:
         return usual
     rows = np.arange(len(usual))
     a_day = np.append(False, np.abs(gaps - DAY) <= HOUR)
     daily = rows - np.maximum.accumulate(np.where(a_day, rows, -DAILY_MEMORY)) < DAILY_MEMORY
     daily[:2] |= usual[:2] < 5 * DAY  # a weekend
+    daily |= beside == DAY
     usual = np.where(daily & (usual >= SHORTEST_DAY), DAY, usual)
     # February is a short month.
     return np.where(usual >= 27 * DAY, np.maximum(usual, 31 * DAY), usual)
@@ -68,8 +80,23 @@ def look_stamped_at_end(stamps: Times, zone: str) -> bool:
     return bool(opens and closes[wall // DAY == wall[0] // DAY][-1])
 
 
-def off_scale(close: Floats, high: Floats, low: Floats) -> np.ndarray:
-    """Find the rows up to which the close has often lain outside its bar, as adjusted ones do."""
-    outside = (close < low - 1e-4 * np.abs(low)) | (close > high + 1e-4 * np.abs(high))
+def blank_other_scales(rows: Sieve) -> bool:
+    """Where only the close is adjusted, the rest of its bar is no price. Return whether it is."""
+    if not rows.columns.keys() >= {"high", "low"}:
+        return False
+    close, high, low = map(rows.kept, ("price", "high", "low"))
+    outside = (close < low * (1 - 1e-4)) | (close > high * (1 + 1e-4))
     outside &= (low > 0) & (high >= low)
-    return outside.cumsum() > OFF_SCALE * np.arange(1, len(close) + 1) if outside.any() else outside
+    if not outside.any():
+        return False
+    # As the adjustment fades, the close comes to lie within the bar, but is still on its own scale.
+    mixed = np.zeros(len(rows.time), bool)
+    mixed[rows.keep] = outside.cumsum() > OFF_SCALE * np.arange(1, len(close) + 1)
+    for role in rows.columns.keys() & {"open", "high", "low"}:
+        rows.columns[role] = np.where(mixed, np.nan, rows.columns[role])
+    if adjusted := bool(rows.kept(mixed).mean() > OFF_SCALE):
+        rows.report.notes.append(
+            "Closes lie outside their bars, so they are taken to be adjusted, and orders fill at "
+            "closes."
+        )
+    return adjusted

@@ -8,7 +8,8 @@ import polars as pl
 from ..settings.files import FileSettings
 from ..support.errors import InputError
 from .actions import last_digit
-from .history import HOUR, Floats, Times, iso_time, option
+from .history import HOUR, Columns, Floats, Times, iso_time, option
+from .sieve import LARGEST, Sieve
 
 WILD = 5.0  # times the price before, or that many times less
 WILD_IN_A_DAY = 1.4
@@ -21,21 +22,34 @@ NIGHTS_MOVE, DAYS_MOVE, THREE_FOR_TWO = 0.05, 0.07, 0.02
 OTHER_UNITS = (100, 1000)
 
 
-def screen(
-    name: str,
-    time: Times,
-    price: Floats,
-    opens: Floats | None,
-    may_split: bool,
-    given: FileSettings,
-) -> tuple[np.ndarray, Floats]:
-    """Return which rows are held back, and each row's split where gaps are taken for splits.
+def hold_back(
+    rows: Sieve, price: Floats, opens: Floats | None, may_split: bool, given: FileSettings
+) -> Floats:
+    """Drop wild rows. Return each kept row's split, where gaps are taken for splits.
 
     A wild row is held back whatever follows it. If the next row confirms it, that one is used.
     """
+    if 0 < price.max() < WILD_IN_A_DAY * price.min():
+        return np.ones(1)
+    # What has gone from above zero to below it is no stock.
+    crosses = (price[1:] < 0) & (np.abs(price[:-1]) < WILD * -price[1:])
+    may_split &= not (crosses & ((price[:-1] == 0) | (-price[1:] < WILD * price[:-1]))).any()
+    wild, splits = _screen(rows.name, rows.kept(rows.time), price, opens, may_split, given.gaps)
+    wild &= (price <= 0) | (given.wild_prices == "hold")
+    # No row can confirm the last. A collapse counts, one bar late, but a misprint does not.
+    unconfirmed = wild[-1] and "end" in rows.columns and not wild.all()
+    if unconfirmed and not _in_other_units(price[~wild][-1], price[-1]):
+        last = np.flatnonzero(rows.keep)[-1]
+        rows.columns["end"][last] += rows.columns["end"][last] - rows.time[last]
+        wild[-1] = False
+    rows.drop_kept("wild price", wild)
+    return splits
+
+
+def _screen(
+    name: str, time: Times, price: Floats, opens: Floats | None, may_split: bool, gaps: str | None
+) -> tuple[np.ndarray, Floats]:
     wild, splits = np.zeros(len(price), bool), np.ones(len(price))
-    if not len(price) or 0 < price.max() < WILD_IN_A_DAY * price.min():
-        return wild, splits
     first = price if opens is None else np.where(opens > 0, opens, price)
     last = -1  # the latest row that is not held back
     for row in _suspects(price, first).tolist():
@@ -48,9 +62,9 @@ def screen(
         elif last >= 0:
             overnight = time[row] - time[row - 1] >= NIGHT
             limit = WILD if overnight or row < RECENT_ROWS else WILD_IN_A_DAY
-            asked = may_split and overnight and given.gaps != "moves"
+            asked = may_split and overnight and gaps != "moves"
             split = _usual_ratio(past, first[row], first is not price) if asked else 1.0
-            if split != 1 and given.gaps == "splits":
+            if split != 1 and gaps == "splits":
                 splits[row] = split
                 continue
             if split != 1 and not _is_spike(past[-1], price[row : row + 2]):
@@ -61,10 +75,10 @@ def screen(
                     f"{option('gaps', 'splits|moves')}."
                 )
             wild[row] = split != 1 or not 1 / limit < now / past[-1] < limit
-    return (wild if given.wild_prices == "hold" else wild & (price <= 0)), splits
+    return wild, splits
 
 
-def in_other_units(before: float, now: float) -> bool:
+def _in_other_units(before: float, now: float) -> bool:
     """Whether one of these looks like the other in pence, or in thousands."""
     return now <= 0 or any(
         abs(abs(math.log(abs(before) / now)) - math.log(units)) < 0.1 for units in OTHER_UNITS
@@ -105,5 +119,21 @@ def _usual_ratio(past: Floats, first: float, at_open: bool) -> float:
 def _is_spike(before: float, rows: Floats) -> bool:
     """Whether the next row undoes the first. This decides a refusal, and never a row's fate."""
     if len(rows) == 1:
-        return in_other_units(before, rows[0])
+        return _in_other_units(before, rows[0])
     return rows[1] <= 0 or abs(math.log(rows[1] / before)) < abs(math.log(rows[1] / rows[0]))
+
+
+def blank_wild_parts(bar: Columns) -> None:
+    """An open, high or low that is far from its close, and from the one before, is a misprint."""
+    if not (roles := bar.keys() & {"open", "high", "low"}):
+        return
+    close = bar["price"]
+    before = np.append(close[0], close[:-1])
+    least, most = np.minimum(close, before) / WILD, np.maximum(close, before) * WILD
+    for role in roles:
+        values = bar[role]
+        sound = (values > least) & (values < most)
+        if not sound.all():
+            # A bar may dip below zero and close above it.
+            signed = np.logical_or.accumulate(close <= 0) | (values < -least) & (-values < most)
+            bar[role] = np.where(sound | signed & (np.abs(values) < LARGEST), values, np.nan)

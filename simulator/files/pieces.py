@@ -8,13 +8,13 @@ from itertools import pairwise
 import numpy as np
 
 from ..support.errors import InputError
-from .clean import Report, time_order
+from .bars import usual_length
 from .columns import LEVEL, PRICES, SIZES
 from .history import Columns, Floats, Times, iso_time, option
 from .naming import Identity, from_file_name, without_counter
 from .parsing import NO_TIME, ParsedFile
 from .plan import ColumnPlan
-from .quotes import LARGEST
+from .sieve import LARGEST, Report
 from .sources import Source
 
 MAX_INSTRUMENTS = 20_000
@@ -40,6 +40,7 @@ def pieces_of(table: ParsedFile, report: Report) -> Iterator[Piece]:
     timed = time != NO_TIME
     report.dropped["malformed"] += table.malformed
     report.dropped["no time"] += int((~timed).sum()) - table.malformed
+    earliest = None
     for identity, rows in _rows_by_symbol(table, timed, report.dropped):
         if not len(stamps := time[rows]):
             continue
@@ -49,6 +50,13 @@ def pieces_of(table: ParsedFile, report: Report) -> Iterator[Piece]:
                 f"{table.source.name}: rows were out of time order, and are sorted."
             )
         stamps = stamps[order]
+        several = plan.kind == "bars" and max(len(table.symbols), len(plan.groups)) > 1
+        if (
+            several
+            and (earliest is None or stamps[0] < earliest)
+            and (length := usual_length(stamps))
+        ):
+            plan.bar_length, earliest = length, stamps[0]
         for ticker, roles in plan.groups.items():
             columns = {
                 role: _in_units(table.values[index][rows][order], role, plan)
@@ -56,6 +64,16 @@ def pieces_of(table: ParsedFile, report: Report) -> Iterator[Piece]:
             }
             symbol = ticker or identity.symbol or from_file_name(table.source, stamps[0])
             yield Piece(identity._replace(symbol=symbol), table.source, plan, stamps, columns)
+
+
+def time_order(time: Times) -> slice | np.ndarray:
+    """Return the index that puts rows oldest first, keeping the order of rows that tie."""
+    backward = int((time[1:] < time[:-1]).sum())
+    if backward == 0:
+        return slice(None)
+    if backward > int((time[1:] > time[:-1]).sum()):  # newest first, so ties are reversed too
+        return len(time) - 1 - np.argsort(time[::-1], kind="stable")
+    return np.argsort(time, kind="stable")
 
 
 def _in_units(values: Floats, role: str, plan: ColumnPlan) -> Floats:

@@ -39,6 +39,7 @@ class ColumnPlan:
     time: TimeForm = field(default_factory=TimeForm)
     zone: str = "UTC"
     stamps: str | None = None
+    bar_length: int | None = None  # in a file of several instruments, that of the earliest
     adjusted_close: bool = False
     decimal: str | None = None
     price_scale: float = 1.0

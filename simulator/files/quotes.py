@@ -1,14 +1,15 @@
 """Rows of quotes: which are sound, and the trades and depth that come among them."""
 
-from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from .columns import LEVEL
+from .columns import CODES, LEVEL
 from .history import HOUR, Columns, Depth, Floats, Rows, Times, Trades
+from .sessions import Session
+from .sieve import LARGEST, Sieve
 
-LARGEST = 1e18  # past any price or size; some feeds write 2**63 - 1 for "none"
 SMALLEST_PRICE = 1e-18
 CARRY_NS = HOUR  # an older side of a quote is no longer trusted
 STUB_RATIO = 5  # an ask this many times the bid is a placeholder, whatever came before
@@ -16,8 +17,6 @@ STUB_SPREAD, STUB_JUMP, STUB_WINDOW = 0.1, 50, 200
 # The values of [codes.event] in formats.toml.
 QUOTE, TRADE, BID_LEVEL, ASK_LEVEL, OUTAGE = range(5)
 MOST_LEVELS = 25
-
-Drop = Callable[[str, np.ndarray], None]
 
 
 def prices(values: Floats, signed: np.ndarray | bool = False) -> Floats:
@@ -39,8 +38,9 @@ def last_known(known: np.ndarray) -> np.ndarray:
     return np.maximum.accumulate(np.where(known, np.arange(len(known), dtype=np.int32), 0))
 
 
-def to_mids(time: Times, columns: Columns, carry: bool, keep: np.ndarray, drop: Drop) -> int:
-    """Turn bid and ask into a price and half spread. Return how many rows kept an old side."""
+def to_mids(rows: Sieve, carry: bool) -> None:
+    """Turn bid and ask into a price and a half spread. With carry, a blank side is unchanged."""
+    time, columns, keep, drop = rows.time, rows.columns, rows.keep, rows.drop
     bid, ask = columns.pop("bid"), columns.pop("ask")
     drop("unreadable price", np.isinf(bid) | np.isinf(ask))
     negative = (ask < 0) & (bid < ask)
@@ -49,13 +49,17 @@ def to_mids(time: Times, columns: Columns, carry: bool, keep: np.ndarray, drop: 
     drop("empty", np.isnan(bid) & np.isnan(ask))
     if one_sided := carry and int((np.isnan(bid + ask) & keep).sum()):
         bid, ask = _carry(time, bid, "bid", columns), _carry(time, ask, "ask", columns)
+        rows.report.notes.append(
+            f"{rows.name}: {one_sided:,} one-sided row(s) keep the last other side."
+        )
     drop("empty", np.isnan(bid) | np.isnan(ask))
     drop("crossed", bid > ask)
     drop("stub quote", _stubs(bid, ask, keep & np.logical_not(signed)))
     columns["half_spread"], columns["price"] = (ask - bid) / 2, (ask + bid) / 2
     if "bid_open" in columns and "ask_open" in columns:
-        columns["open"] = sum(prices(columns[r], signed) for r in ("bid_open", "ask_open")) / 2
-    return one_sided
+        columns["open"] = (
+            prices(columns["bid_open"], signed) + prices(columns["ask_open"], signed)
+        ) / 2
 
 
 def _carry(time: Times, side: Floats, role: str, columns: Columns) -> Floats:
@@ -76,48 +80,68 @@ def _stubs(bid: Floats, ask: Floats, judged: np.ndarray) -> np.ndarray:
     return stubs
 
 
-def visible_trades(
-    time: Times, columns: Columns, rows: np.ndarray, quotes: np.ndarray | None = None
-) -> Trades:
-    """Return the trades among these rows, but for those that a code marks as hidden.
+def set_trades_aside(rows: Sieve) -> Columns:
+    """Take out the columns of trades. A row that holds no quote is not a faulty quote."""
+    tape = {r: rows.columns.pop(r) for r in ("price", "volume", *CODES) if r in rows.columns}
+    tape.setdefault("event", np.isfinite(tape["price"]) * float(TRADE))
+    bid, ask = (np.nan_to_num(rows.columns[side]) != 0 for side in ("bid", "ask"))
+    rows.keep &= (tape["event"] == QUOTE) | bid | ask
+    return tape
 
-    quotes is how many usable quotes come before each row's trade, and before each row.
-    """
-    rows = rows & (columns["price"] != 0) & (np.abs(columns["price"]) < LARGEST)
-    for role in columns.keys() & {"side", "maker", "venue", "condition", "suspicious"}:
-        rows &= ~np.isnan(columns[role])
-    chosen = slice(None) if rows.all() else rows
-    side, time, all_times = columns.get("maker", columns.get("side")), time[chosen], time
-    return Trades(
-        time=time,
-        price=columns["price"][chosen],
-        size=sizes(columns["volume"][chosen]) if "volume" in columns else None,
-        side=None if side is None else side[chosen],
-        quotes_before=None
-        if quotes is None
-        else quotes[0][chosen] - quotes[1][all_times.searchsorted(time)],
+
+def trades_among(rows: Sieve, tape: Columns, session: Session, book_after_trade: bool) -> Trades:
+    """Return the trades that were set aside, each in its place among the quotes of its time."""
+    traded = tape["event"] == TRADE
+    if session.limited:
+        traded &= session.is_open(rows.time)
+    trades, up_to = visible_trades(rows.time, tape, traded), rows.keep.cumsum()
+    before = up_to - rows.keep
+    own = (before if book_after_trade else up_to)[_visible(tape, traded)]
+    # A book that is written on the trade's own row is in its true place.
+    late_ns = -1 if (traded & rows.keep).any() else 0
+    return replace(
+        trades, quotes_before=own - before[rows.time.searchsorted(trades.time)], late_ns=late_ns
     )
+
+
+def visible_trades(time: Times, tape: Columns, traded: np.ndarray) -> Trades:
+    visible = _visible(tape, traded)
+    rows, side = slice(None) if visible.all() else visible, tape.get("maker", tape.get("side"))
+    return Trades(
+        time=time[rows],
+        price=tape["price"][rows],
+        size=sizes(tape["volume"][rows]) if "volume" in tape else None,
+        side=None if side is None else side[rows],
+    )
+
+
+def _visible(tape: Columns, traded: np.ndarray) -> np.ndarray:
+    """A code of NaN marks a trade as hidden."""
+    traded = traded & (tape["price"] != 0) & (np.abs(tape["price"]) < LARGEST)
+    for role in tape.keys() & CODES:
+        traded &= ~np.isnan(tape[role])
+    return traded
 
 
 def outages(time: Times, events: Floats) -> Rows | None:
     return Rows(time=time[events == OUTAGE]) if (events == OUTAGE).any() else None
 
 
-def depth(time: Times, columns: Columns, events: Floats | None, keep: np.ndarray) -> Depth | None:
+def depth(rows: Sieve, tape: Columns | None) -> Depth | None:
     """Gather the levels behind the best: from columns of their own, or from a row for each."""
-    if wide := [role for role in columns if role.startswith(LEVEL)]:
+    if wide := [role for role in rows.columns if role.startswith(LEVEL)]:
         names = [role.removeprefix(LEVEL).split(":") for role in wide]
-        levels = np.full((int(keep.sum()), 2, max(int(n) for _, n in names), 2), np.nan)
+        levels = np.full((int(rows.keep.sum()), 2, max(int(n) for _, n in names), 2), np.nan)
         for role, (part, number) in zip(wide, names, strict=True):
             side, is_size = int(part.startswith("ask")), int(part.endswith("size"))
-            levels[:, side, int(number) - 1, is_size] = columns.pop(role)[keep]
-        return Depth(time=time[keep], levels=levels)
-    if events is None or not (rows := (events == BID_LEVEL) | (events == ASK_LEVEL)).any():
+            levels[:, side, int(number) - 1, is_size] = rows.take(role)
+        return Depth(time=rows.kept(rows.time), levels=levels)
+    if tape is None or not (shown := np.isin(tape["event"], (BID_LEVEL, ASK_LEVEL))).any():
         return None
-    times, snapshot = np.unique(time[rows], return_inverse=True)
-    side = (events[rows] == ASK_LEVEL).astype(int)
+    times, snapshot = np.unique(rows.time[shown], return_inverse=True)
+    side = (tape["event"][shown] == ASK_LEVEL).astype(int)
     place = pl.select(group=2 * snapshot + side).select(pl.int_range(pl.len()).over("group"))
     level = np.minimum(place.to_series().to_numpy(), MOST_LEVELS - 1)
     levels = np.full((len(times), 2, MOST_LEVELS, 2), np.nan)
-    levels[snapshot, side, level] = np.stack([columns["price"][rows], columns["volume"][rows]], 1)
+    levels[snapshot, side, level] = np.stack([tape["price"][shown], tape["volume"][shown]], axis=1)
     return Depth(time=times, levels=levels)

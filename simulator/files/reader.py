@@ -13,7 +13,7 @@ import numpy as np
 from ..settings.files import FileSettings
 from ..support.errors import InputError
 from ..support.text import counted
-from .clean import Cleaner, Report
+from .clean import clean
 from .crypto import crypto_fees
 from .frames import is_frame
 from .history import History, Instrument, NoTableError, describe_counts, option
@@ -21,6 +21,7 @@ from .parsing import NO_TIME, ParsedFile, parse_file
 from .pieces import Piece, by_instrument, follow_on, join, pieces_of, select
 from .plan import ColumnPlan
 from .sessions import Session
+from .sieve import Report, Sieve
 from .sources import Allowance, Source, find_sources
 from .times import check_zone
 from .vendors import is_named
@@ -109,10 +110,10 @@ def _instrument(
         if not own:
             halves.append(None)
             continue
-        path, own_plan, rows = own[0].source.path, own[0].plan, join(own, report.dropped)
-        if own_plan.kind == "bars" and is_named("currencies", name) and not options.size_scale:
-            rows[1].pop("volume", None)  # currencies have no tape: it counts ticks or lots
-        halves.append(Cleaner(name, path, own_plan, *rows, options, report).instrument())
+        rows = Sieve(name, *join(own, report.dropped), report)
+        if plan.kind == "bars" and is_named("currencies", name) and not options.size_scale:
+            rows.columns.pop("volume", None)  # currencies have no tape: it counts ticks or lots
+        halves.append(clean(rows, own[0].source.path, own[0].plan, options))
     main, tape = halves
     if main is None:
         report.notes.append(f"{name} has no usable {'quote' if tape else 'row'}, and is left out.")

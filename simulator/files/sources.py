@@ -154,7 +154,8 @@ class Source:
                 if size == HEAD and "\0" in block[:1000]:
                     raise self._not_text()
                 yield block.removeprefix("\ufeff")
-                size = BLOCK
+                # Only names in a header tell the other code pages apart.
+                size, encodings = BLOCK, encodings[:2]
 
     def whole(self, allowance: Allowance, dearer: int) -> bytes:
         """Read it all. It will take this many times its size in memory, and counts as much."""

@@ -10,11 +10,12 @@ from ...files.history import HOUR, MINUTE
 from ...files.sessions import Session
 from ...support.errors import InputError
 from ...support.kernels import Floats, kernel
-from .timeline import NEVER, NO_TIMES, Timeline
+from .timeline import NEVER, NO_TIMES, STALE_NS, Timeline
 
 UNITS = {"ms": 10**6, "s": 10**9, "m": MINUTE, "min": MINUTE, "h": HOUR, "d": DAY_NS}
 # An instrument has ended once others have traded on this many days without it.
 DAYS_TO_AN_END = 5
+MOST_TICKS = 30_000_000
 
 
 def parse_interval(text: str) -> int:
@@ -32,7 +33,7 @@ def parse_interval(text: str) -> int:
 
 
 def decision_times(
-    timelines: Sequence[Timeline], interval: int, after: int | None, until: int
+    timelines: Sequence[Timeline], interval: int, session: Session, after: int | None, until: int
 ) -> Floats:
     """Return the moment of the first price, then each with something new, up to `until`.
 
@@ -48,8 +49,30 @@ def decision_times(
         parts.append(_distinct(-(-news // interval) * interval if interval else news))
     times = np.concatenate(parts)
     times = _distinct(np.sort(times, kind="stable")) if len(parts) > 2 else times
+    if interval and session.limited and listed[0].quoted:
+        times = _on_every_interval(listed, times, interval, session, until)
     times = _after_each_fill(listed, times[: times.searchsorted(until, side="right")])
     return times if after is None else times[1:]
+
+
+def _on_every_interval(
+    timelines: Sequence[Timeline], times: Floats, interval: int, session: Session, until: int
+) -> Floats:
+    """Within a session a quote stands until it is stale, so the clock goes on without news."""
+    news = (known for one in timelines for known in one.news())
+    last = max(known[at - 1] for known in news if (at := known.searchsorted(times[0], "right")))
+    starts = np.append(-(-last // interval) * interval, times[1:])
+    stops = np.append(starts[1:] - 1, starts[-1] if until == NEVER else until)
+    stops = np.minimum(stops, starts + STALE_NS - interval)
+    counts = np.maximum((stops - starts) // interval, 0)
+    if counts.sum() > MOST_TICKS:
+        raise InputError(
+            f"This session has over {MOST_TICKS:,} ticks, the limit. Lengthen market.interval."
+        )
+    steps = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts) + 1
+    quiet = np.append(starts[0], np.repeat(starts, counts) + steps * interval)
+    quiet = quiet[(quiet > times[0]) & session.is_open(quiet - 1)]
+    return _distinct(np.sort(np.concatenate([times, quiet]), kind="stable"))
 
 
 def _distinct(ordered: Floats) -> Floats:
@@ -107,9 +130,11 @@ def last_decisions(one: Timeline, times: Floats, session: Session) -> tuple[Floa
         inside = np.where(session.is_open(inside), inside, one.rows.time)
     day_ends = session.day_end(inside)
     rows = np.flatnonzero(np.append(np.diff(day_ends) > 2 * HOUR, True))
-    wait = 0 if one.kind == "bars" else max(one.latency, 1)
-    deadlines = one.rows.time[rows] - wait
-    last = np.maximum(times.searchsorted(deadlines, side="right") - 1, 0)
-    # After the day's last quote an order would still meet that quote. Others wait for the morning.
-    after = times[np.minimum(times.searchsorted(one.known[rows]), len(times) - 1)]
-    return times[last], after if one.quoted else deadlines
+    deadlines = over = one.rows.time[rows] - (0 if one.kind == "bars" else max(one.latency, 1))
+    if one.quoted:
+        # After the day's last quote an order still meets that quote. Others wait for the morning.
+        over = times[np.minimum(times.searchsorted(one.known[rows]), len(times) - 1)]
+        if session.limited:
+            over = np.maximum(over, times[times.searchsorted(day_ends[rows], side="right") - 1])
+            deadlines = over - 1
+    return times[np.maximum(times.searchsorted(deadlines, side="right") - 1, 0)], over

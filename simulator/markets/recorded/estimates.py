@@ -27,6 +27,7 @@ TINY_PRICE = 0.01
 STEP_MEMORY = 500
 # A few round trades say little of the step. A quote says at once that it is at most the spread.
 TRADES_FOR_A_STEP = 20
+ROUND = 10**15  # every step divides a power of ten
 STEP_DIGITS, LEAST_STEP = 11, 100  # prices are counted in units this many digits below them
 
 
@@ -152,7 +153,7 @@ def _steps(
             bid, ask = round((price - half) * units[i]), round((price + half) * units[i])
             if bid != last_bid or ask != last_ask:
                 if not recent or bid % recent or ask % recent:
-                    recent = math.gcd(math.gcd(recent, bid), ask)
+                    recent = math.gcd(math.gcd(recent or ROUND, bid), ask)
                     step = math.gcd(step, recent)
                 count, quoted = count + 1, quoted | (bid != ask)
                 if count % STEP_MEMORY == 0:

@@ -107,7 +107,9 @@ class Replay(Market):
         # A bar that starts at `until` plays no part in the tick at that time.
         last = min(until - (history.kind != "bars"), _nanoseconds(given.end, NEVER))
         interval = _interval(given, history.kind)
-        self._due = clock.decision_times(builder.timelines, interval, builder.last_time, last)
+        self._due = clock.decision_times(
+            builder.timelines, interval, builder.session, builder.last_time, last
+        )
         self._warming = int(self._due.searchsorted(_nanoseconds(given.start, -NEVER)))
 
     def advance(self, ticks: int) -> Tape | None:
@@ -196,8 +198,9 @@ def _record(history: History, choices: str, flat: bool) -> _Recording:
         one.append(rows)
         if deeper := history.with_depth:
             one.read_depth = lambda deeper=deeper, at=index: deeper().instruments[at].depth
-    times = clock.decision_times(timelines, _interval(given, history.kind), None, NEVER)
-    ends, session = clock.ends(timelines, times), Session(given.session, history.zone)
+    session = Session(given.session, history.zone)
+    times = clock.decision_times(timelines, _interval(given, history.kind), session, None, NEVER)
+    ends = clock.ends(timelines, times)
     last_decisions = (
         [clock.last_decisions(one, times, session) for one in timelines] if flat else None
     )
