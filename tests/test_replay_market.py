@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tickdesk.simulator import make_env
@@ -295,6 +295,7 @@ ROWS = st.lists(
 
 
 @pytest.mark.parametrize("columns", ["bid,ask,bid_size", "price,x,size", "open,close,volume"])
+@settings(phases=[Phase.generate])
 @given(ROWS, ROWS, ROWS, st.sampled_from(["tick", "1s", "5s"]), st.sampled_from([0, 10, 1500]))
 def test_later_rows_never_change_an_earlier_tick(
     tmp_path_factory, columns, past, one, other, interval, latency

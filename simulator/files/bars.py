@@ -22,7 +22,7 @@ def are_daily(stamps: Times) -> bool:
 
 def usual_length(stamps: Times) -> int | None:
     """Return how long the first bars last, if there are enough to tell."""
-    gaps = np.diff(np.unique(stamps[:50]))
+    gaps = np.diff(np.unique(stamps[:20])[:4])
     return int(_lengths(gaps, None)[-1]) if len(gaps) > 2 else None
 
 
@@ -32,13 +32,13 @@ def spans(stamps: Times, at_end: bool, beside: int | None) -> tuple[Times, Times
     beside is the length of other instruments' bars in the same file.
     """
     gaps = np.diff(stamps)
-    if len(gaps) > 2 and beside and gaps.min() > 1.5 * beside:
+    if len(gaps) > 2 and beside and gaps.min() > (4.5 if beside == DAY else 1.5) * beside:
         beside = None  # a monthly series among daily ones
     lengths = _lengths(gaps, beside) if len(gaps) else np.array([beside or DAY])
     if not at_end:
         lengths[:-1] = np.minimum(lengths[:-1], gaps)
         return stamps, stamps + lengths
-    if not len(gaps) or gaps.min() >= MINUTE:  # 09:59:59 stands for 10:00
+    if not len(gaps) or gaps[:20].min() >= MINUTE:  # 09:59:59 stands for 10:00
         stamps = np.where(stamps % MINUTE >= MINUTE - 10**9, -(-stamps // MINUTE) * MINUTE, stamps)
     return stamps - np.append(lengths[0], np.minimum(gaps, lengths[:-1])), stamps
 
