@@ -1,4 +1,4 @@
-"""Each learner learns, at small sizes. benchmarks/scoreboard.py has the full ones."""
+"""Each learner learns, at small sizes. benchmarks/scoreboard has the full ones."""
 
 from dataclasses import replace
 from functools import cache
@@ -91,6 +91,22 @@ def test_every_variant_learns(agent, choices, steps):
     assert score(agent, "signal", int(steps), **choices).share_of_optimum > 0.6
 
 
+@pytest.mark.parametrize("agent", sorted(LEARNERS.keys() - STEPS.keys()))
+def test_every_other_textbook_learner_learns(agent):
+    runner = hire(agent, toy("Level"), learning__counterfactuals=False, learning__gamma=0.5)
+    train(runner, steps=100_000 if agent in ("sarsa", "cql", "ddpg") else 400_000)
+    falling, rising = runner.agent.predict([[98, 0], [102, 0]])
+    assert falling < -0.4 < 0.4 < rising
+
+
+def test_a_liquidation_pauses_for_its_own_impact():
+    lingering = {"decay": 0.8, "trades": 11, "permanent": 0, "aversion": 0}
+    runner = hire("dqn", "liquidation", **{f"market__{k}": v for k, v in lingering.items()})
+    train(runner, steps=300_000)
+    # Even slices get 93%.
+    assert Scorer(runner.settings, 4, 11).score(runner).share_of_optimum > 0.96
+
+
 def test_steps_move_one_place_on_the_menu():
     runner = hire("q-learning", learning__actions="steps", rehearsal__steps=100_000)
     _, outcomes = trade(runner, 300)
@@ -101,6 +117,12 @@ def test_only_paid_exploration_finds_hidden_liquidity():
     paid = score("dqn", "hidden-liquidity", 1_500_000, exploration__budget=500)
     assert paid.share_of_optimum > 0.9
     assert score("dqn", "hidden-liquidity", 500_000).turnover < 0.001
+
+
+def test_a_policy_starts_over_when_costs_turn_out_otherwise():
+    runner = hire("ppo", "hidden-liquidity", exploration__budget=100, rehearsal__steps=100_000)
+    train(runner, steps=400_000)
+    assert 0 < runner.agent.age < runner.agent.updates
 
 
 @pytest.mark.parametrize("agent", ["q-learning", "ppo", "sac"])

@@ -9,6 +9,7 @@ import torch
 from pytest import approx
 from toys import Chain, hire, toy
 
+from tickdesk.agents.learners import cql
 from tickdesk.agents.learners.ppo import clipped_objective
 from tickdesk.agents.learners.q_learning import step_towards
 from tickdesk.agents.loop import play
@@ -73,6 +74,19 @@ def test_dqn_loss():
     assert agent.metrics()["loss"] == approx((2 + 0.9 * 6 - 4) ** 2)
 
 
+@pytest.mark.parametrize(("weight", "gap"), [(0.002, 0.003), (0, 0)])
+def test_cql_lowers_what_the_data_does_not_show(monkeypatch, weight, gap):
+    monkeypatch.setattr(cql, "CONSERVATISM", weight)
+    agent = chain_agent("cql", learning__rate=0.01)
+    make_constant(agent.q.current, 0, 0, 0)
+    for _ in range(100):
+        agent.update(transition(agent, action=1, discount=0))
+    # Every target is 0. The error's pull, 2Q / 3, balances the penalty's: weight · 2 / 3 up on the
+    # action in the data, and weight / 3 down on the others.
+    short, flat, long = agent.q.current.tensors[-1].ravel().tolist()
+    assert (long - flat, long - short) == approx((gap, gap), abs=3e-4)
+
+
 def test_one_tick_teaches_every_target_of_a_menu():
     agent = chain_agent("dqn")
     batch, next_q = transition(agent, move=0.5), np.float32([[-0.4], [0], [0.4]])
@@ -100,8 +114,8 @@ def test_ddpg_losses_and_target_networks():
     assert agent.actor.target.flat[-1] == approx(0.05 * 1.998)
 
 
-def noiseless(tried=0.0):
-    return SimpleNamespace(standard_normal=np.zeros, uniform=lambda *_: np.float32([[tried]]))
+def noiseless(uniform=0.0):
+    return SimpleNamespace(standard_normal=np.zeros, random=lambda *_: np.float32([[uniform]]))
 
 
 def test_sac_losses_and_entropy_weight():
@@ -122,7 +136,7 @@ def test_sac_losses_and_entropy_weight():
 
 def test_a_continuous_critic_learns_a_target_that_was_not_held():
     agent = chain_agent("ddpg")
-    agent.source.rng = noiseless(tried=0.8)
+    agent.source.rng = noiseless(uniform=0.9)  # The target tried is 0.8.
     make_constant(agent.actor.target, math.atanh(0.5))
     make_constant(agent.critic.network.target, 1, -0.5)
     make_constant(agent.critic.network.current, 1, -0.5)
@@ -149,7 +163,8 @@ def test_a_counterfactual_reward_for_the_action_taken_is_the_ledgers():
 @pytest.mark.parametrize("side", ["sell", "buy"])
 def test_rewards_with_lingering_impact_add_up_to_the_ledgers(side):
     order = {"market__decay": 0.8, "market__permanent": 0, "market__side": side}
-    runner = hire("ppo", "liquidation", **order)
+    runner = hire("dqn", "liquidation", **order)
+    runner.agent.source.complete = runner.agent.space.complete
     batches = [batch for _, batch in rehearsed_transitions(runner, 7)]
     ours = sum(runner.agent.source.path_rewards(batch) for batch in batches)
     # The constant is the cost of selling all at once: k / 2 a share squared, in volatilities.

@@ -18,7 +18,7 @@ FIRST_REVIEW, LAST_REVIEW = 256, 65_536
 SWEEP = 1_024
 SMALLEST_STEP = 1e-4
 # No policy can do without these, whether or not they foretell a price move.
-ESSENTIAL = ("time_left", "buying", "average_position")
+ESSENTIAL = ("time_left", "buying")
 # For each source of targets: the visits that halve α, and the most bins of one feature.
 RECIPES = {
     "counterfactual": (10.0, MOST_CELLS[-1]),

@@ -1,5 +1,7 @@
 """SARSA: Q-learning's table, moved towards r + γ · Q(s′, a′) of the next action taken."""
 
+import math
+
 from ...simulator.support.kernels import Floats
 from ..parts.experience import Transitions
 from .q_learning import QLearning
@@ -10,6 +12,7 @@ class Sarsa(QLearning):
 
     def next_values(self, batch: Transitions, actions: Floats) -> Floats:
         # An action that was not taken is followed by the policy's expectation. Its random share
-        # fades as the square of time, like the rate at which a desk spends its budget.
-        fading = min(self.settings.exploration.anneal_steps / self.steps, 1.0) ** 2
-        return self.source.followed_values(batch, actions, self.values, self.epsilon * fading)
+        # fades to nothing, as a desk's does when the budget runs down.
+        exploration = self.settings.exploration
+        epsilon = exploration.epsilon_end * math.exp(-self.steps / exploration.anneal_steps)
+        return self.source.followed_values(batch, actions, self.values, epsilon)

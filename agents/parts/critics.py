@@ -69,8 +69,8 @@ class QuadraticCritic(JointCritic):
         factors = self.network.online(inputs[: self.source.width])
         target = self._target(states, lean)
         curve, held = map(torch.from_numpy, (self.source.curve(states), states[HELD]))
-        climbed = _quadratic(factors.detach().mean(0), target) - trade_cost(curve, held, target)
-        return _quadratic(factors, torch.from_numpy(actions[0])), climbed
+        climbed = self._worth(factors.detach().mean(0), target) - trade_cost(curve, held, target)
+        return self._worth(factors, torch.from_numpy(actions[0])), climbed
 
     def target(self, states: Floats, inputs: Tensor, lean: Tensor) -> Tensor:
         # States that differ only in the position have the same factors.
@@ -79,7 +79,7 @@ class QuadraticCritic(JointCritic):
         factors = factors.tile(copies)
         target = self.space.action_of(states, lean.numpy())
         cost = trade_cost(self.source.curve(states), states[HELD], target)
-        return _quadratic(factors, torch.from_numpy(target)).amin(0) - torch.from_numpy(cost)
+        return self._worth(factors, torch.from_numpy(target)).amin(0) - torch.from_numpy(cost)
 
     def greedy(self, states: Floats, inputs: Tensor, lean: Tensor) -> Floats:
         # A smooth actor never holds exactly, and each twitch would pay the spread.
@@ -90,8 +90,25 @@ class QuadraticCritic(JointCritic):
         options = np.stack([target, np.where(drifted, states[HELD], held)])
         factors = self.network.average(inputs[: self.source.width]).mean(0)
         cost = trade_cost(self.source.curve(states), states[HELD], options)
-        trading, holding = _quadratic(factors, torch.from_numpy(options)).numpy() - cost
+        trading, holding = self._worth(factors, torch.from_numpy(options)).numpy() - cost
         return np.where(trading > holding, *options)
+
+    def _worth(self, factors: Tensor, target: Tensor) -> Tensor:
+        slope, bend = factors.unbind(-2)
+        return torch.addcmul(slope, bend, target) * target
+
+
+class LocalCritic(QuadraticCritic):
+    """A parabola that need not pass through zero, for a fit near the target taken."""
+
+    def sizes(self) -> tuple[int, int]:
+        return self.source.width, 3
+
+    def _worth(self, factors: Tensor, target: Tensor) -> Tensor:
+        level, slope, bend = factors.unbind(-2)
+        # Centred and stretched, so that each factor matters about as much as the others.
+        lean = 4 * target - 2
+        return (level + torch.addcmul(slope, bend, lean) * lean / 4) * (target > 0)
 
 
 class MenuCritic(JointCritic):
@@ -126,9 +143,9 @@ class MenuCritic(JointCritic):
         return (weights * (values - costs * (costs < BARRED))).sum(0)
 
 
-CRITICS = {"joint": JointCritic, "quadratic": QuadraticCritic, "menu": MenuCritic}
-
-
-def _quadratic(factors: Tensor, target: Tensor) -> Tensor:
-    slope, bend = factors.unbind(-2)
-    return torch.addcmul(slope, bend, target) * target
+CRITICS = {
+    "joint": JointCritic,
+    "quadratic": QuadraticCritic,
+    "local": LocalCritic,
+    "menu": MenuCritic,
+}

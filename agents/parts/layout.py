@@ -23,13 +23,14 @@ class Layout(NamedTuple):
     shared_reach: bool = False
 
     @classmethod
-    def choose(cls, terms: Terms, learning: LearningSettings) -> Self:
+    def choose(cls, terms: Terms, learning: LearningSettings, plans_impact: bool) -> Self:
         orders, shown, derived = learning.order_kind(terms), _market_features(terms), []
         # A user's reward cannot be worked out for an action that was not taken.
         counterfactuals = learning.counterfactuals and not learning.reward
         if orders == "taking" and terms.order_ticks:
             derived += ["buying"] * (terms.side == "both")
-            derived += ["average_position"] * (terms.decay * min(terms.transient) > 0)
+            lingers = terms.decay * min(terms.transient) > 0
+            derived += ["average_position"] * (lingers and plans_impact)
         elif orders != "taking" and not terms.quote_menu:
             derived += ["book_imbalance", "spread_steps", "ask_queue"]
             derived += ["bid_queue"] * (not terms.order_ticks)

@@ -39,6 +39,8 @@ class Learner(Agent):
     rehearsal_markets = REHEARSAL_MARKETS
     methods: ClassVar[tuple[str, ...]] = ("entropy", "epsilon-greedy")
     on_policy = False
+    # Whether it is fine enough to gain from seeing the impact that a parent order has left.
+    plans_impact = False
     layout: Layout | None = None
 
     def __init__(self) -> None:
@@ -49,13 +51,13 @@ class Learner(Agent):
                 f"exploration.method {self.method} needs a learner of action values. "
                 f"This one takes: {', '.join(self.methods)}"
             )
-        self.layout = self.layout or Layout.choose(self.terms, learning)
+        self.layout = self.layout or Layout.choose(self.terms, learning, self.plans_impact)
         self.encoder = Encoder(self.terms, self.layout)
         one_step = learning.actions == "steps"
         self.source = choose_source(self.encoder, self.continuous(), one_step, self.rng)
         self.space = self.source.space
-        self.training_steps = min(type(self).training_steps, self.space.enough_steps)
-        self.rehearsal_steps = min(type(self).rehearsal_steps, self.space.enough_steps // 2)
+        self.training_steps = min(type(self).training_steps, self.source.enough_steps)
+        self.rehearsal_steps = min(type(self).rehearsal_steps, self.source.enough_steps // 2)
         self.gamma = 1.0 if self.encoder.episodic else learning.gamma
         self.steps = self.updates = 0
         self.figures: dict[str, float] = {}
@@ -154,7 +156,7 @@ class Learner(Agent):
     def _transitions(self, step: Step, after: Step, states: tuple[Floats, Floats]) -> Transitions:
         reward = self._own_reward(step) if self._reward else step.reward
         batch = transitions(step, after, states, reward, self.encoder.scale(step.obs), self.gamma)
-        return self.space.complete(step, after, batch)
+        return self.source.complete(step, after, batch)
 
     def _own_reward(self, step: Step) -> Floats:
         assert self._reward

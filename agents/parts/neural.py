@@ -94,6 +94,8 @@ class NeuralLearner(Learner):
 
 
 class ReplayLearner(NeuralLearner):
+    plans_impact = True
+
     def __init__(self) -> None:
         super().__init__()
         self.replay = ReplayBuffer(REPLAY_CAPACITY)

@@ -19,6 +19,7 @@ from .states import HELD, QUADRATIC
 
 # From states to their values, [batch], or to those of their actions, [actions, batch].
 Values = Callable[[Floats], Floats]
+AVERAGE_JITTER = 0.15
 
 
 class Sampled:
@@ -37,6 +38,10 @@ class Sampled:
         self.pricing = Pricing(self.encoder)
         self.width = len(self.encoder.names)
         self.positions, self.critic = space.positions, space.critic
+        self.enough_steps = space.enough_steps
+
+    def complete(self, step: Step, after: Step, batch: Transitions) -> Transitions:
+        return self.space.complete(step, after, batch)
 
     def observe(self, step: Step, states: Floats) -> None:
         """Learn what a step shows of the market's costs."""
@@ -102,6 +107,8 @@ class Counterfactual(Sampled):
     probes_costs = True
     # How many times `next_values` shows a continuous learner the same market features.
     copies = 2
+    # How far from the target taken a continuous learner is taught another.
+    within = np.inf
 
     def __init__(self, space: Any, rng: np.random.Generator) -> None:
         super().__init__(space, rng)
@@ -118,7 +125,7 @@ class Counterfactual(Sampled):
         return self.space.costs(states, self.curve(states))
 
     def rewards(self, batch: Transitions) -> tuple[Floats, Floats]:
-        actions = self.space.alternatives(len(batch.move), self.rng)
+        actions = self.space.alternatives(batch.action, self.rng, self.within)
         return actions, self.earned(batch, actions)
 
     def earned(self, batch: Transitions, targets: Floats) -> Floats:
@@ -176,10 +183,19 @@ class Lingering(Counterfactual):
     # Next values are worked out for these targets, and lie on a parabola between them.
     KNOTS = np.float32([[0], [0.5], [1]])
     copies = 1
+    # What was sold too early cannot be bought back, so one parabola fits only nearby targets.
+    within = 0.2
 
     def __init__(self, space: Any, rng: np.random.Generator) -> None:
         super().__init__(space, rng)
         self._average, self._decay = self.encoder.row("average_position"), self.encoder.terms.decay
+        self.critic, self.enough_steps = "local", 1_500_000
+
+    def complete(self, step: Step, after: Step, batch: Transitions) -> Transitions:
+        # On the path taken d follows the clock, and what it does by itself would never show.
+        states = batch.states.copy()
+        states[self._average] += self.rng.normal(0, AVERAGE_JITTER, len(batch.move))
+        return batch._replace(states=states)
 
     def curve(self, states: Floats) -> Floats:
         curve = super().curve(states).copy()

@@ -55,7 +55,7 @@ class Menu:
         """Return each state's ε-greedy value had each target been held: [actions, batch]."""
         return _values_if_held(states, curve, self.actions, self.flat, self._rules, values, epsilon)
 
-    def alternatives(self, count: int, rng: np.random.Generator) -> Floats:
+    def alternatives(self, taken: Floats, rng: np.random.Generator, within: float) -> Floats:
         """Return the actions that one tick should teach, [alternatives, batch or 1]."""
         return self.actions[:, None]
 
@@ -109,9 +109,14 @@ class Interval(Menu):
 
     dimensions = 1
 
-    def alternatives(self, count: int, rng: np.random.Generator) -> Floats:
+    def alternatives(self, taken: Floats, rng: np.random.Generator, within: float) -> Floats:
+        """Return one random target for each state, at most `within` from the one taken."""
         layout = self.encoder.layout
-        return rng.uniform(layout.lowest, layout.highest, (1, count)).astype(np.float32)
+        low, high = (
+            np.maximum(taken - within, layout.lowest),
+            np.minimum(taken + within, layout.highest),
+        )
+        return low + (high - low) * rng.random((1, len(taken)), np.float32)
 
     def action_of(self, states: Floats, lean: Floats) -> Floats:
         return between(*self.bounds(states), lean[0])
@@ -181,10 +186,12 @@ def _values_if_held(
     epsilon: float,
 ) -> Floats:
     best, steps = np.empty_like(values), _largest_steps(states, rules)
+    buys = (states[MAX_PURCHASE] > 0).any()
     for action, position in enumerate(menu):
         held = np.full(values.shape[1], position)
-        costs = _costs_from(held, states[CLOSING], steps, curve, menu, flat)
-        best[action] = greedy_value(values, costs, epsilon)
+        within = slice(0, len(menu) if buys else max(action, flat) + 1)
+        costs = _costs_from(held, states[CLOSING], steps, curve, menu[within], flat)
+        best[action] = greedy_value(values[within], costs, epsilon)
     return best
 
 

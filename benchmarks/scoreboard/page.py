@@ -25,7 +25,8 @@ class Page:
 
     def write(self) -> None:
         page = (DOCS / "agents.md").read_text()
-        for part in (self.reference, self.further, self.variants, self.textbook, self.budgets):
+        tables = (self.reference, self.further, self.quoting, self.variants)
+        for part in (*tables, self.textbook, self.budgets):
             marks = re.compile(rf"(<!-- {part.__name__} -->\n).*?(<!-- end -->)", re.DOTALL)
             page = marks.sub(rf"\1\n{part()}\n\2", page)
         (DOCS / "agents.md").write_text(page)
@@ -58,7 +59,18 @@ class Page:
             drawn = ", ".join(f"{value:g}" for value in list(choices.values())[1:])
             cells = (self.cell(Trial("full", agent, choices)) for agent in FOUR)
             rows.append([f"`signal`: {drawn}" if drawn else name, *cells])
+        cells = (self.cell(Trial("full", agent, trials.LINGERING)) for agent in FOUR)
+        rows.append(["`liquidation` with lingering impact", *cells])
         return table(["Market", *(f"`{agent}`" for agent in FOUR)], rows)
+
+    def quoting(self) -> str:
+        rows = []
+        for choices in trials.QUOTING:
+            drawn = ", ".join(f"{value:g}" for value in list(choices.values())[1:])
+            rows.append([drawn or "Default", *(self.cell(Trial("full", a, choices)) for a in FOUR)])
+        seconds = (self.figures(Trial("full", agent, trials.MAKING), "seconds") for agent in FOUR)
+        rows.append(["Seconds", *(f"{median(taken):.0f}" for taken in seconds)])
+        return table(["`market-making`", *(f"`{agent}`" for agent in FOUR)], rows)
 
     def variants(self) -> str:
         rows = []

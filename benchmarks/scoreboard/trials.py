@@ -17,8 +17,9 @@ from tickdesk.agents.runner import Runner
 from tickdesk.research.scoring import Scorer
 from tickdesk.research.training import lessons_of, train
 from tickdesk.simulator.markets.feed import Feed
+from tickdesk.simulator.markets.synthetic.market_making import MarketMakingParameters
 from tickdesk.simulator.markets.synthetic.signal import SignalParameters
-from tickdesk.simulator.settings import load_settings
+from tickdesk.simulator.settings import Section, load_settings
 
 Choices = dict[str, Any]
 
@@ -32,12 +33,14 @@ def paying(budget: float) -> Choices:
     return {"market.name": "hidden-liquidity", "exploration.budget": budget}
 
 
-def drawn_signal(number: int) -> Choices:
-    """Return `signal` with each parameter between half and double, evenly in its logarithm."""
-    usual = SignalParameters.model_validate({}).model_dump()
+def drawn(market: Choices, parameters: type[Section], number: int) -> Choices:
+    """Return a market with each parameter between half and double, evenly in its logarithm."""
+    usual = parameters.model_validate({}).model_dump()
     factors = 2 ** np.random.default_rng(number).uniform(-1, 1, len(usual))
-    drawn = zip(usual.items(), factors, strict=True)
-    return SIGNAL | {f"market.{key}": float(f"{value * by:.3g}") for (key, value), by in drawn}
+    values = {key: value * by for (key, value), by in zip(usual.items(), factors, strict=True)}
+    if "arrival" in values:
+        values["arrival"] = min(values["arrival"], 1.0)
+    return market | {f"market.{key}": float(f"{value:.3g}") for key, value in values.items()}
 
 
 SIGNAL = {"market.name": "signal"}
@@ -49,8 +52,17 @@ REFERENCE = {
     "`liquidation`": {"market.name": "liquidation"},
     "`no-edge` turnover": {"market.name": "no-edge"},
 }
-DRAWN = {f"draw {number}": drawn_signal(number) for number in (1, 2, 3)}
+DRAWN = {f"draw {number}": drawn(SIGNAL, SignalParameters, number) for number in (1, 2, 3)}
 FURTHER = DRAWN | {"`stocks` reward": {"market.name": "stocks"}}
+MAKING = {"market.name": "market-making"}
+QUOTING = [MAKING, *(drawn(MAKING, MarketMakingParameters, number) for number in (1, 2, 3))]
+LINGERING = {
+    "market.name": "liquidation",
+    "market.trades": 11,
+    "market.decay": 0.8,
+    "market.permanent": 0,
+    "market.aversion": 0,
+}
 VARIANTS = (
     ("ppo", {"learning.policy": "continuous"}),
     ("reinforce", {"learning.policy": "continuous"}),
@@ -80,6 +92,7 @@ def all_trials() -> list[Trial]:
     return [
         *(Trial("full", agent, choices) for choices in FURTHER.values() for agent in FOUR),
         *(Trial("full", agent, choices) for agent in LEARNERS for choices in REFERENCE.values()),
+        *(Trial("full", agent, choices) for choices in (*QUOTING, LINGERING) for agent in FOUR),
         Trial("offline", "cql", SIGNAL),
         *(Trial("race", agent, choices) for agent in ONLINE for choices in (SIGNAL, TEXTBOOK)),
         *(Trial("full", agent, SIGNAL | choices) for agent, choices in VARIANTS),
