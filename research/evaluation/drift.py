@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...simulator.support.kernels import Floats, Records
+from ...simulator.support.kernels import Floats, Records, kernel
 from .timeline import Stretch, Timeline
 
 
@@ -16,14 +16,9 @@ class Drift:
         self.foresight = np.zeros(timeline.periods)
 
     def add(self, stretch: Stretch, outcomes: Records) -> None:
-        periods, starts, largest = stretch.periods, stretch.starts, outcomes["largest"]
-        moves = stretch.moves * largest
-        self._moves[periods] += np.add.reduceat(moves, starts)
-        self.foresight[periods] += np.add.reduceat(np.abs(moves).sum(axis=1), starts)
-        # An account that has not been opened yet has no largest position.
-        holdable = stretch.holdable & (largest > 0)
-        self._held[periods] += np.add.reduceat(outcomes["target"] * holdable, starts)
-        self._ticks[periods] += np.add.reduceat(holdable, starts, dtype=np.int32)
+        totals = (self._moves, self._held, self._ticks, self.foresight)
+        parts = (total[stretch.periods] for total in totals)
+        _add(outcomes, stretch.moves, stretch.holdable, stretch.starts, *parts)
 
     def gains(self) -> Floats:
         """Return what the average position so far would have made in each period, at no cost.
@@ -35,3 +30,28 @@ class Drift:
         so_far = self._held.cumsum(axis=0) / np.maximum(self._ticks.cumsum(axis=0), 1)
         rest = (self._held.sum() - (so_far * self._ticks).sum()) / max(self._ticks.sum(), 1)
         return ((so_far + rest) * self._moves).sum(axis=1)
+
+
+@kernel
+def _add(
+    outcomes: Records,
+    unit_moves: Floats,
+    holdable: Floats,
+    starts: Floats,
+    moves: Floats,
+    held: Floats,
+    ticks: Floats,
+    foresight: Floats,
+) -> None:
+    period = 0
+    for t in range(len(outcomes)):
+        if period + 1 < len(starts) and t == starts[period + 1]:
+            period += 1
+        for i in range(outcomes.shape[1]):
+            out = outcomes[t, i]
+            # An account that has not been opened yet has no largest position.
+            if holdable[t, i] and out["largest"]:
+                moves[period, i] += unit_moves[t, i] * out["largest"]
+                foresight[period] += abs(unit_moves[t, i]) * out["largest"]
+                held[period, i] += out["target"]
+                ticks[period, i] += 1

@@ -142,7 +142,7 @@ def _account(results: Sequence[SeedResult], limits: Limits, level: float) -> dic
         )
         for name in dict.fromkeys(name for one in results for name in one.variants)
     }
-    trained_on = [
+    trained_on: list[dict[str, str | None]] = [
         {"market": span.market, "span": _span(timeline, span.first_time_ns, span.last_time_ns)}
         for span in first.trained_on
         if not span.synthetic

@@ -30,7 +30,7 @@ from ...simulator.support.randomness import for_agents
 from .findings import Findings, describe, verdict_for
 from .objective import objective_of
 from .performance import PerformanceMeter
-from .policy_map import map_policy
+from .policy_map import DecisionSample, map_policy
 from .timeline import Timeline
 from .trading import SeedResult
 
@@ -55,6 +55,7 @@ class RunRecord:
         self._settings, self._equity = settings, equity or {}
         self._timeline = Timeline(terms, ticks, first_tick)
         self._meters: dict[str, PerformanceMeter] = {}
+        self._samples: dict[str, DecisionSample] = {}
         self._runners = [Runner(spec, terms, for_agents(settings)) for spec in baselines]
         self._baseline_meters = {spec: PerformanceMeter(self._timeline) for spec in baselines}
         self._venue: Venue | None = None
@@ -66,7 +67,9 @@ class RunRecord:
         for name, rows in outcomes.items():
             if name not in self._meters:
                 self._meters[name] = PerformanceMeter(timeline, self._equity.get(name))
+                self._samples[name] = DecisionSample(timeline)
             self._meters[name].add(stretch, np.ascontiguousarray(rows))
+            self._samples[name].add(stretch, rows)
         if self._runners:
             limits = Limits.of(self._settings, timeline.terms)
             first = next(tape.ticks(timeline.first_tick))
@@ -81,14 +84,13 @@ class RunRecord:
         for name, account in accounts.items():
             self._meters[name].end_halted(account.standing.halt_reason)
 
-        def result(meter: PerformanceMeter, mapped: bool) -> list[SeedResult]:
-            performance = meter.performance()
-            policy = map_policy(meter.decisions) if mapped and not performance.rested else None
-            return [SeedResult(performance, self._timeline, self._settings.seed, policy=policy)]
+        def result(meter: PerformanceMeter, sample: DecisionSample | None) -> list[SeedResult]:
+            seed, policy = self._settings.seed, sample and map_policy(sample)
+            return [SeedResult(meter.performance(), self._timeline, seed, policy=policy)]
 
         return (
-            {name: result(meter, True) for name, meter in self._meters.items()},
-            {spec: result(meter, False) for spec, meter in self._baseline_meters.items()},
+            {name: result(meter, self._samples[name]) for name, meter in self._meters.items()},
+            {spec: result(meter, None) for spec, meter in self._baseline_meters.items()},
         )
 
     def findings(self, accounts: Mapping[str, Account] | None = None) -> Findings:

@@ -1,21 +1,19 @@
 """Sums one account's outcomes into its figures, and into a series for each chart and test."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...simulator.core.ledger import OUTCOME
 from ...simulator.core.standing import HALT_REASONS
 from ...simulator.core.summary import annualised
 from ...simulator.support.kernels import Floats, Records
 from .drift import Drift
 from .markouts import Markouts
-from .policy_map import DecisionSample
+from .statistics import growth
+from .tally import PERIOD, RUNNING, tally
 from .timeline import Stretch, Timeline
-
-FIELDS = OUTCOME.names or ()
 
 
 @dataclass
@@ -62,53 +60,35 @@ class Performance:
 
 class PerformanceMeter:
     def __init__(self, timeline: Timeline, equity: float | None = None) -> None:
-        terms, periods = timeline.terms, timeline.periods
         self._timeline, self._objective = timeline, timeline.objective
-        self._capital = terms.capital if equity is None else equity
-        self._equity = self._peak = self._lowest_equity = self._capital
-        self._sums = np.zeros((periods, len(FIELDS)))
-        self._drift, self._by_instrument = Drift(timeline), np.zeros(len(terms.instruments))
-        self._drawdown, self._drawdown_share, self._leverage = np.zeros((3, periods))
-        self._net, self._position, self._taken = np.zeros((3, periods))
-        # Sums of each tick's return and of its square: on equity, and on capital.
-        self._moments = np.zeros((2, 2))
-        self._fills = self._orders = 0
-        self._schedule = np.zeros(self._objective.episode_ticks)
-        self._by_month: Counter[str] = Counter()
+        self._capital = timeline.terms.capital if equity is None else equity
+        self._periods, self._running = np.zeros(timeline.periods, PERIOD), np.zeros(1, RUNNING)
+        for key in ("equity", "peak", "lowest"):
+            self._running[key] = self._capital
+        self._by_instrument = np.zeros(len(timeline.terms.instruments))
+        self._by_month: dict[str, float] = defaultdict(float)
+        self._orders, self._schedule = 0, np.zeros(self._objective.episode_ticks)
         self._halts: list[Halt] = []
-        self._halt_code, self._rested = 0, False
-        self._markouts = Markouts()
-        self.decisions = DecisionSample(timeline)
+        self._halt_code = 0
+        self._drift, self._markouts = Drift(timeline), Markouts()
 
     def add(self, stretch: Stretch, outcomes: Records) -> None:
         """Take the outcomes [ticks, instruments] of the stretch's decisions."""
-        periods, starts, target = stretch.periods, stretch.starts, outcomes["target"]
-        pnl, equity = self._book(outcomes, periods, starts)
-        months = np.add.reduceat(pnl, stretch.month_starts).tolist()
-        self._by_month.update(dict(zip(stretch.months, months, strict=True)))
-
+        tape, number = stretch.tape, self._timeline.first_tick + stretch.first
+        pnl = self._tally(outcomes, tape.quotes[1:], stretch.starts, stretch.periods)
+        sums = np.add.reduceat(pnl, stretch.month_starts).tolist()
+        for month, amount in zip(stretch.months, sums, strict=True):
+            self._by_month[month] += amount
         self._drift.add(stretch, outcomes)
-        self._position[periods] += np.add.reduceat(target[:, 0], starts)
-
-        worth = target * outcomes["largest"] * stretch.tape.quotes["mid"][1:]
-        per_equity = np.divide(1.0, equity, out=np.zeros(len(equity)), where=equity > 0)
-        _raise_to(self._leverage[periods], np.abs(worth).sum(axis=1) * per_equity, starts)
-        self._net[periods] += np.add.reduceat(worth.sum(axis=1) * per_equity, starts)
-
-        number = self._timeline.first_tick + stretch.first
+        if self._running["quoted"][0]:
+            self._markouts.add(stretch.moves, outcomes)
         if self._objective.opening_position:
-            self._orders += int(stretch.tape.quotes["closing"][:-1].sum())
-            trades = (number + np.arange(len(target))) % len(self._schedule)
-            np.add.at(self._schedule, trades, np.abs(target).sum(axis=1))
+            self._orders += int(tape.quotes["closing"][:-1].sum())
+            trades = (number + np.arange(len(outcomes))) % len(self._schedule)
+            np.add.at(self._schedule, trades, np.abs(outcomes["target"]).sum(axis=1))
         codes = outcomes["halted"][:, 0]
         for row in np.flatnonzero(np.diff(codes, prepend=self._halt_code)).tolist():
-            self._note_halt(int(codes[row]), (number + row, int(stretch.tape.times_ns[row])))
-        self._rested = self._rested or any(
-            outcomes[field].any() for field in ("maker_fills", "sold_down_to", "bought_up_to")
-        )
-        if self._rested:
-            self._markouts.add(stretch.moves, outcomes)
-        self.decisions.add(stretch, outcomes)
+            self._note_halt(int(codes[row]), (number + row, int(tape.times_ns[row])))
 
     def end_halted(self, reason: str | None) -> None:
         """Say how the account stands after the last tick, which may itself have halted it."""
@@ -116,76 +96,58 @@ class PerformanceMeter:
         if (code := HALT_REASONS.index(reason)) != self._halt_code:
             self._note_halt(code, end)
 
-    def add_closing(self, outcome: Records) -> None:
+    def add_closing(self, outcome: Records, quotes: Records) -> None:
         """Charge the last period for closing the positions that were left."""
-        pnl, _ = self._book(outcome[None], slice(-1, None), np.zeros(1, int))
-        self._by_month.update({max(self._by_month): pnl[0]})
+        (pnl,) = self._tally(outcome[None], quotes[None], np.zeros(1, np.int64), slice(-1, None))
+        self._by_month[max(self._by_month)] += float(pnl)
 
     def performance(self) -> Performance:
-        timeline = self._timeline
-        sums = dict(zip(FIELDS, self._sums.T, strict=True))
-        gains = sums["pnl"] - self._objective.risk_weight * sums["penalty"]
-        market = self._drift.gains()
+        timeline, periods = self._timeline, self._periods
+        gains = periods["pnl"] - self._objective.risk_weight * periods["penalty"]
         base, capital = np.ones(timeline.periods), None
         if timeline.terms.follows_equity:
             capital = self._capital
             base = np.maximum(capital + gains.cumsum() - gains, 1e-9 * abs(capital))
-        evidence = Evidence(
-            gains / base, market / base, float(self._drift.foresight @ (1 / base)), capital
-        )
+        foresight = float((self._drift.foresight / base).sum())
+        evidence = Evidence(gains / base, self._drift.gains() / base, foresight, capital)
         in_returns, lengths = self._objective.name == "return", np.diff(timeline.tick_numbers)
         series = {
-            "pnl": sums["pnl"],
+            "pnl": periods["pnl"],
             "equity": np.append(0.0, gains.cumsum()),
-            "drawdown": self._drawdown_share if in_returns else self._drawdown,
-            "position": self._position / lengths,
-            "leverage": self._leverage,
-            "net_exposure": self._net / lengths,
+            "drawdown": periods["drawdown_share" if in_returns else "drawdown"],
+            "position": periods["position"] / lengths,
+            "leverage": periods["leverage"],
+            "net_exposure": periods["net_exposure"] / lengths,
             "by_instrument": self._by_instrument,
         }
         if self._orders:
             series["schedule"] = np.append(1.0, self._schedule / self._orders)
-        figures = self._figures({name: float(values.sum()) for name, values in sums.items()})
-        turnover = float((self._taken + sums["maker_turnover"]) @ (1 / base))
-        if turnover and not self._objective.benchmarks:
-            gained = np.log1p(np.maximum(gains / base, -1 + 1e-9)) if capital else gains
-            paid = 1e4 * float(sums["fee"] @ (1 / base)) / turnover
-            figures["fee_bps"] = paid
-            if gained.sum() > 0:
-                figures["break_even_fee_bps"] = paid + 1e4 * float(gained.sum()) / turnover
-        by_month = dict(self._by_month)
         return Performance(
-            timeline.ticks,
-            figures,
-            evidence,
-            series,
-            by_month,
-            self._halts,
-            self._rested,
-            self._capital,
+            ticks=timeline.ticks,
+            figures=self._figures() | self._fees(evidence, base),
+            evidence=evidence,
+            series=series,
+            by_month=dict(self._by_month),
+            halts=self._halts,
+            rested=bool(self._running["quoted"][0]),
+            opening_equity=self._capital,
         )
 
-    def _book(self, outcomes: Records, periods: slice, starts: Floats) -> tuple[Floats, Floats]:
-        """Return each tick's P&L, and the equity after it."""
-        numbers = outcomes.view(np.float64).reshape(*outcomes.shape, len(FIELDS))
-        self._sums[periods] += np.add.reduceat(numbers, starts).sum(axis=1)
-        self._by_instrument += outcomes["pnl"].sum(axis=0)
-        taken = np.abs(outcomes["quantity"] * outcomes["price"]).sum(axis=1)
-        self._taken[periods] += np.add.reduceat(taken, starts)
-        self._fills += int(np.count_nonzero(outcomes["quantity"]))
+    def _tally(self, outcomes: Records, quotes: Records, starts: Floats, periods: slice) -> Floats:
+        pnl, totals = np.empty(len(outcomes)), (self._periods[periods], self._running)
+        tally(outcomes, quotes, starts, *totals, self._by_instrument, pnl)
+        return pnl
 
-        pnl = outcomes["pnl"].sum(axis=1)
-        equity = self._equity + pnl.cumsum()
-        peak = np.maximum(self._peak, np.maximum.accumulate(equity))
-        _raise_to(self._drawdown[periods], peak - equity, starts)
-        _raise_to(self._drawdown_share[periods], 1 - equity / np.maximum(peak, 1e-300), starts)
-        self._equity, self._peak = float(equity[-1]), float(peak[-1])
-        self._lowest_equity = min(self._lowest_equity, float(equity.min()))
-        if self._lowest_equity > 0:
-            returns = pnl / (equity - pnl)
-            self._moments[0] += returns.sum(), returns @ returns
-        self._moments[1] += pnl.sum(), pnl @ pnl
-        return pnl, equity
+    def _fees(self, evidence: Evidence, base: Floats) -> dict[str, float | None]:
+        """Return the mean fee paid, and the one at which the same trades would make nothing."""
+        turnover, fees = (float((self._periods[key] / base).sum()) for key in ("turnover", "fee"))
+        gained = float((growth(evidence.gains) if evidence.capital else evidence.gains).sum())
+        # A benchmark trades the same amount, so no fee ends a gain over it.
+        ends = turnover and gained > 0 and not self._objective.benchmarks
+        return {
+            "fee_bps": 1e4 * fees / turnover if turnover else None,
+            "break_even_fee_bps": 1e4 * (fees + gained) / turnover if ends else None,
+        }
 
     def _note_halt(self, code: int, moment: tuple[int, int]) -> None:
         if self._halt_code:
@@ -194,9 +156,10 @@ class PerformanceMeter:
             self._halts.append(Halt(reason, moment))
         self._halt_code = code
 
-    def _figures(self, total: dict[str, float]) -> dict[str, float | None]:
-        timeline, pnl = self._timeline, total["pnl"]
-        turnover = float(self._taken.sum()) + total["maker_turnover"]
+    def _figures(self) -> dict[str, float | None]:
+        timeline, periods = self._timeline, self._periods
+        total = {key: float(periods[key].sum()) for key in PERIOD.names or ()}
+        pnl, turnover = total["pnl"], total["turnover"]
         elapsed_ns = int(timeline.times_ns[-1] - timeline.times_ns[0])
         gained = pnl / self._capital if self._capital > 0 else None
         figures = {
@@ -210,15 +173,13 @@ class PerformanceMeter:
             "carry": total["carry"],
             "risk_penalty": total["penalty"],
             "exploration_spent": total["charge"],
-            "fills": self._fills + total["maker_fills"],
+            "fills": total["fills"],
             "maker_fills": total["maker_fills"],
             "turnover": turnover,
-            "fee_bps": None,
-            "break_even_fee_bps": None,
             "sharpe": self._sharpe(),
-            "max_drawdown": float(self._drawdown.max()),
-            "max_drawdown_share": float(self._drawdown_share.max()) if gained is not None else None,
-            "max_leverage": float(self._leverage.max()),
+            "max_drawdown": float(periods["drawdown"].max()),
+            "max_drawdown_share": float(periods["drawdown_share"].max()),
+            "max_leverage": float(periods["leverage"].max()),
             "reward_per_tick": (pnl - total["penalty"]) / timeline.ticks / len(self._by_instrument),
             "share_of_optimum": None,
         }
@@ -237,14 +198,11 @@ class PerformanceMeter:
 
     def _sharpe(self) -> float | None:
         """An account that has lost everything has no returns, so P&L stands in for them."""
-        ticks = self._timeline.ticks
-        on_equity = self._objective.name == "return" and self._lowest_equity > 0
-        mean, mean_square = self._moments[0 if on_equity else 1] / ticks
+        ticks, (running,) = self._timeline.ticks, self._running
+        mean, mean_square = running["returns"] / ticks, running["return_squares"] / ticks
+        if self._objective.name != "return" or running["lowest"] <= 0:
+            mean, mean_square = self._periods["pnl"].sum() / ticks, running["pnl_squares"] / ticks
         variance = mean_square - mean * mean
         if variance <= 1e-12 * mean_square:
             return None
         return float(mean / math.sqrt(variance) * math.sqrt(ticks / self._timeline.years()))
-
-
-def _raise_to(highest: Floats, values: Floats, starts: Floats) -> None:
-    np.maximum(highest, np.maximum.reduceat(values, starts), out=highest)

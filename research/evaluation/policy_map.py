@@ -29,9 +29,11 @@ class DecisionSample:
         # One more than a whole number of episodes, so that the sample meets each of their ticks.
         self._stride = timeline.ticks * count // SAMPLED_DECISIONS // episode * episode + 1
         self._last: tuple[Floats, Floats] = np.zeros(count), np.ones(count)
+        self.made_markets = False
         self._parts: list[tuple[Floats, ...]] = []
 
     def add(self, stretch: Stretch, outcomes: Records) -> None:
+        self.made_markets = self.made_markets or bool(outcomes["maker_fills"].any())
         tape, target = stretch.tape, outcomes["target"]
         rows = np.arange(-stretch.first % self._stride, len(outcomes), self._stride)
         held, closed = target[rows - 1], tape.quotes["closing"][rows - 1]
@@ -54,7 +56,8 @@ def map_policy(sample: DecisionSample, runner: Runner | None = None) -> dict[str
     """An agent with `predict` is asked about every position. Others show what they did."""
     terms = sample.terms
     instruments, quotes, features, held, target = sample.arrays()
-    if not terms.market_features or not len(held):
+    # A maker's positions come from others' trades, and so are no picture of its choices.
+    if not terms.market_features or not len(held) or sample.made_markets:
         return None
     levels = np.linspace(terms.lowest_target, terms.highest_target, POSITIONS)
     positions, asked = random_stream(0, "policy map").choice(levels, len(held)), False

@@ -13,6 +13,11 @@ RESAMPLES = 4_000
 TAIL_RATIO = 1 / (2 * math.erfc(1))
 
 
+def growth(returns: Floats) -> Floats:
+    """Return logarithms, which add up as returns compound. A total loss stays finite."""
+    return np.log1p(np.maximum(returns, -1 + 1e-9))
+
+
 def block_length(periods: int) -> int:
     return max(1, round(periods ** (1 / 3)))
 

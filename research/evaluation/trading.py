@@ -21,7 +21,7 @@ from .folds import Folds
 from .optimum import scorer_for
 from .performance import Performance, PerformanceMeter
 from .policies import FoldTraining, Policies
-from .policy_map import map_policy
+from .policy_map import DecisionSample, map_policy
 from .timeline import Stretch, Timeline
 
 
@@ -66,7 +66,7 @@ def trade(
     feed, bounds = Feed(settings.changed({"seed": seed}), folds.stream), folds.bounds
     timeline = Timeline(feed.terms, folds.ticks, bounds[0])
     limits = Limits.of(settings, feed.terms, desk=False)
-    traders = [_Trader(spec, seed, policies, timeline, limits) for spec in specs]
+    traders = [_Trader(spec, seed, policies, timeline, limits, spec in mapped) for spec in specs]
     for tape in _overlapping(feed.tapes(bounds[0], bounds[-1] + 1), bounds):
         fold = bisect.bisect(bounds, bounds[0] + timeline.done) - 1
         timeline.fold_times_ns.setdefault(fold, int(tape.times_ns[0]))
@@ -77,7 +77,7 @@ def trade(
     if timeline.done < folds.ticks:
         ended = bounds[0] + timeline.done
         raise InputError(f"{feed.terms.market} ended after {ended:,} ticks. Give no more --ticks.")
-    results = {trader.spec: trader.result(trader.spec in mapped) for trader in traders}
+    results = {trader.spec: trader.result() for trader in traders}
     for trader in traders if scored and feed.terms.synthetic else ():
         scorer = scorer_for(trader.spec, settings, folds.stream)
         if scorer.best is not None:
@@ -93,7 +93,13 @@ class _Trader:
     venue: Venue
 
     def __init__(
-        self, spec: AgentSpec, seed: int, policies: Policies, timeline: Timeline, limits: Limits
+        self,
+        spec: AgentSpec,
+        seed: int,
+        policies: Policies,
+        timeline: Timeline,
+        limits: Limits,
+        mapped: bool,
     ) -> None:
         self.spec, self._seed, self._policies = spec, seed, policies
         self._timeline, self._limits = timeline, limits
@@ -101,6 +107,7 @@ class _Trader:
         self._learns, self._trained_on = self.runner.learning, list(self.runner.trained_on)
         self._random_state = str(self.runner.rng.bit_generator.state)
         self._meter = PerformanceMeter(timeline)
+        self._sample = DecisionSample(timeline) if mapped else None
         self._trainings: dict[int, FoldTraining] = {}
 
     def trade(self, stretch: Stretch, fold: int) -> None:
@@ -109,10 +116,12 @@ class _Trader:
             self.venue = Venue(self._timeline.terms, self._limits, next(stretch.tape.ticks(0)))
         if self._learns and fold not in self._trainings:
             self.runner, self._trainings[fold] = self._policies.trained(self.spec, self._seed, fold)
-        outcomes = play_tape(self.venue, [self.runner], stretch.tape[1:])
-        self._meter.add(stretch, outcomes[self.spec.name])
+        (outcomes,) = play_tape(self.venue, [self.runner], stretch.tape[1:]).values()
+        self._meter.add(stretch, outcomes)
+        if self._sample:
+            self._sample.add(stretch, outcomes)
 
-    def result(self, mapped: bool) -> SeedResult:
+    def result(self) -> SeedResult:
         name, timeline, meter, runner = self.spec.name, self._timeline, self._meter, self.runner
         account, refusals = self.venue.accounts[name], self.venue.refusals[name]
         refused = [reason for reason in refusals if reason != "halted"]
@@ -120,14 +129,12 @@ class _Trader:
             raise InputError(f"Every order of {name} was {explain_refusal(refused[0])}")
         meter.end_halted(account.standing.halt_reason)
         if not timeline.objective.opening_position:
-            meter.add_closing(account.close(self.venue.tick))
+            meter.add_closing(account.close(self.venue.tick), self.venue.tick.quotes)
         performance, trainings = meter.performance(), list(self._trainings.values())
         paid = sum(training.exploration_spent for training in trainings)
         performance.figures["exploration_spent"] = paid + account.standing.spent_in_all
         drew = self._random_state != str(runner.rng.bit_generator.state)
         warnings = [f"Orders were {explain_refusal(reason)}" for reason in refused]
-        # A maker's positions come from its fills, and so are no picture of its choices.
-        mapped = mapped and not performance.rested
         return SeedResult(
             performance,
             timeline,
@@ -137,7 +144,7 @@ class _Trader:
             trained_on=self._trained_on,
             trained_until_ns=runner.trained_until_ns,
             findings=trainings[-1].findings if trainings else runner.findings(),
-            policy=map_policy(meter.decisions, runner) if mapped else None,
+            policy=self._sample and map_policy(self._sample, runner),
             warnings=(trainings[-1].warnings if trainings else []) + warnings,
         )
 

@@ -9,7 +9,7 @@ from ...simulator.support.kernels import Floats
 from ...simulator.support.text import money
 from .folds import FEWEST_TICKS
 from .performance import Evidence, Performance
-from .statistics import chance_of_luck, total_interval
+from .statistics import chance_of_luck, growth, total_interval
 
 # Shares of what perfect foresight would make: too small to matter, and mere rounding.
 NEGLIGIBLE = 1e-3
@@ -106,7 +106,7 @@ def money_interval(gains: Floats, capital: float | None, level: float) -> tuple[
     """Return an interval for the total. Given a capital, the gains are returns that compound."""
     if capital is None:
         return total_interval(gains, level)
-    ends = total_interval(np.log1p(np.maximum(gains, -1 + 1e-9)), level)
+    ends = total_interval(growth(gains), level)
     low, high = (capital * np.expm1(np.minimum(ends, 600))).tolist()
     return low, high
 
@@ -139,7 +139,6 @@ def _lasts(gains: Floats, level: float) -> bool:
 
 
 def _ending_fee(seeds: Sequence[Performance]) -> str:
-    """A benchmark trades the same amount, so no fee ends an edge over one."""
     ending = [fee for one in seeds if (fee := one.figures.get("break_even_fee_bps")) is not None]
     if not ending:
         return ""

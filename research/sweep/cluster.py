@@ -6,7 +6,7 @@ import logging
 import os
 import socket
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import requires
 from pathlib import Path
@@ -75,7 +75,7 @@ def _run(jobs: Iterable[Job]) -> Iterator[tuple[Any, Any]]:
     import ray
     from ray.exceptions import RayError, WorkerCrashedError
 
-    remote = ray.remote(num_cpus=1, max_retries=RETRIES)(lambda call: call()).remote
+    remote = ray.remote(num_cpus=1, max_retries=RETRIES)(_call).remote
     waiting, running = iter(jobs), {}
     while True:
         for key, call in itertools.islice(waiting, MOST_QUEUED - len(running)):
@@ -90,6 +90,10 @@ def _run(jobs: Iterable[Job]) -> Iterator[tuple[Any, Any]]:
         except RayError as error:
             result = _last_line(error)
         yield running.pop(finished), result
+
+
+def _call(job: Callable[[], Any]) -> Any:
+    return job()
 
 
 def _last_line(error: Exception) -> str:
