@@ -143,6 +143,16 @@ def test_an_agent_gets_its_neighbour_though_the_host_has_a_module_of_that_name(
     assert sorted(files_of(str(agent))) == [agent, agent.with_name("size.py")]
 
 
+def test_an_installed_agent_is_loaded_anew_for_each_account(tmp_path, monkeypatch):
+    site = write(tmp_path / "site-packages", HABITS["attribute"][1]).parent
+    (info := site / "theirs-1.0.dist-info").mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: theirs\nVersion: 1.0\n")
+    (info / "entry_points.txt").write_text("[tickdesk.agents]\ncounting = mine:Mine\n")
+    monkeypatch.syspath_prepend(site)
+    both = accounts(["a=counting", "b=counting"])
+    assert both["a"] == both["b"] == accounts(["counting"])["counting"]
+
+
 def test_the_desk_gives_what_the_backtest_gives(agents, cli):
     words = ["--ticks", 12, *(f"--agent={n}={agents[n]}" for n in ("numpy", "late", "chdir"))]
     desk = cli.json("up", "--clock", "lockstep", "--port", 0, *words)["agents"]
