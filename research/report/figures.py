@@ -217,7 +217,8 @@ class Charts:
                     "line": OPTIMAL_LINE,
                 }
             )
-        return Figure("Learning", caption, traces, {"xaxis": {"title": {"text": "steps"}}}, True)
+        layout = {"xaxis": {"title": {"text": "steps"}}, "yaxis": {"rangemode": "tozero"}}
+        return Figure("Learning", caption, traces, layout, wide=True)
 
 
 def _fold_label(number: int, folds: int) -> Trace:
