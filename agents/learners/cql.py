@@ -13,6 +13,7 @@ from torch import Tensor
 from ...simulator.support.kernels import Floats
 from ..contract import Step
 from ..parts.experience import Transitions
+from ..parts.layout import Layout
 from ..parts.network import Weights, pick
 from ..parts.spaces import BARRED
 from .dqn import DQN
@@ -27,6 +28,12 @@ class CQL(DQN):
     def __init__(self) -> None:
         super().__init__()
         self.holds = np.zeros(len(self.space.actions), np.int64)
+
+    def choose_layout(self) -> Layout:
+        # A journal shows what was held, and not which action of a quoting learner led to it.
+        learning = self.settings.learning
+        taking = learning.model_copy(update={"orders": learning.orders or "taking"})
+        return Layout.choose(self.terms, taking, self.plans_impact)
 
     def absorb(self, step: Step, batch: Transitions) -> None:
         self.holds += np.bincount(self.space.index(batch.action), minlength=len(self.holds))

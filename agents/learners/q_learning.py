@@ -93,6 +93,9 @@ class QLearning(Learner):
             if self._sample.added >= self._next_review:
                 self._review()
 
+    def start_over(self) -> None:
+        self.visits[:] = 0
+
     def save_state(self) -> dict[str, Any]:
         table = {"table": self.table, "visits": self.visits, "next_review": self._next_review}
         return super().save_state() | table | {"binning": self.binning.save_state()}

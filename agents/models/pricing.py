@@ -67,14 +67,12 @@ class Pricing:
 
     One is of log(paid / quoted) over its fills. The other is of payments: whatever else the ledger
     books beyond price moves and carry, for each unit held long, held short or traded.
-    `revisions` counts the times that it has changed its mind about costs.
     """
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoder, self._width = encoder, encoder.market_width + 1
         self._real_costs = Ridge(self._width, MEMORY_FILLS)
         self._payments = Ridge(2 * self._width + 2, MEMORY_PAYMENTS)
-        self.revisions = 0
         self._last_revised: Floats = np.zeros(self._width)
 
     def curve(self, states: Floats) -> Floats:
@@ -96,7 +94,8 @@ class Pricing:
         long, short = self._payments.weights[:-2].reshape(2, -1) @ self._inputs(states)
         return np.abs(targets) * np.where(targets > 0, long, short)
 
-    def fit(self, step: Step, states: Floats) -> None:
+    def fit(self, step: Step, states: Floats) -> bool:
+        """Return whether this step has led to a revision of costs."""
         obs = step.obs
         payments = _payments(obs.rules, obs.quotes, step.next_obs.quotes, step.outcome)
         if self._payments.weights is not None or payments.any():
@@ -106,8 +105,9 @@ class Pricing:
             regressors = np.vstack([*held, np.abs(target - states[HELD]), inputs[-1]])
             self._payments.fit(regressors, payments / np.abs(scale))
         # Rehearsal is at quoted costs.
-        if not obs.rehearsal:
-            self._fit_costs(states, _log_ratios(obs.rules, obs.quotes, step.outcome))
+        if obs.rehearsal:
+            return False
+        return self._fit_costs(states, _log_ratios(obs.rules, obs.quotes, step.outcome))
 
     def save_state(self) -> dict[str, Any]:
         ridges = {"real_costs": self._real_costs, "payments": self._payments}
@@ -122,16 +122,18 @@ class Pricing:
         if self._real_costs.weights is not None:
             self._last_revised = self._real_costs.weights
 
-    def _fit_costs(self, states: Floats, log_ratios: Floats) -> None:
+    def _fit_costs(self, states: Floats, log_ratios: Floats) -> bool:
         if not (filled := np.isfinite(log_ratios)).any():
-            return
+            return False
         inputs, ridge = self._inputs(states.compress(filled, axis=1)), self._real_costs
         ridge.fit(inputs, log_ratios[filled].clip(*LOG_RATIO_RANGE))
         if ridge.weights is None or ridge.samples < REVISION_FILLS:
-            return
+            return False
         # The inputs are standardised, so this is about the change in a typical log ratio.
-        if np.linalg.norm(ridge.weights - self._last_revised) > REVISION_LOG_RATIO:
-            self.revisions, self._last_revised = self.revisions + 1, ridge.weights
+        if np.linalg.norm(ridge.weights - self._last_revised) <= REVISION_LOG_RATIO:
+            return False
+        self._last_revised = ridge.weights
+        return True
 
     def _inputs(self, states: Floats) -> Floats:
         inputs = np.ones((self._width, states.shape[1]), np.float32)

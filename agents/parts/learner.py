@@ -51,7 +51,7 @@ class Learner(Agent):
                 f"exploration.method {self.method} needs a learner of action values. "
                 f"This one takes: {', '.join(self.methods)}"
             )
-        self.layout = self.layout or Layout.choose(self.terms, learning, self.plans_impact)
+        self.layout = self.layout or self.choose_layout()
         self.encoder = Encoder(self.terms, self.layout)
         one_step = learning.actions == "steps"
         self.source = choose_source(self.encoder, self.continuous(), one_step, self.rng)
@@ -81,6 +81,13 @@ class Learner(Agent):
     def absorb(self, step: Step, batch: Transitions) -> None:
         """Learn from one step's transitions."""
 
+    @abstractmethod
+    def start_over(self) -> None:
+        """Learn at full speed again, because costs have turned out otherwise."""
+
+    def choose_layout(self) -> Layout:
+        return Layout.choose(self.terms, self.settings.learning, self.plans_impact)
+
     def continuous(self) -> bool:
         return False
 
@@ -107,7 +114,8 @@ class Learner(Agent):
         states = self.encoder.encode(step.obs) if step.offline else step.decision.memo.states
         self.steps += len(step.outcome)
         self.encoder.scaler.fit(states[FEATURES:])
-        self.source.observe(step, states)
+        if self.source.observe(step, states):
+            self.start_over()
         before = self._previous.get(step.obs.rehearsal)
         self._previous[step.obs.rehearsal] = step, states
         if before and follows(step, before[0]):

@@ -54,17 +54,15 @@ class NeuralLearner(Learner):
         self.recipe = replace(recipe, hidden=hidden, batch=batch, rate=recipe.rate * chosen.rate)
         self.all_features = len(self.encoder.names)
         self._module = load_class(chosen.network, torch.nn.Module) if chosen.network else None
-        self._revisions = self._revised_at = 0
+        self._revised_at = 0
 
     @property
     def age(self) -> int:
         """The updates since costs last turned out otherwise. Schedules start over from there."""
         return self.updates - self._revised_at
 
-    def learn(self, step: Step) -> None:
-        super().learn(step)
-        if self.source.pricing.revisions > self._revisions:
-            self._revisions, self._revised_at = self.source.pricing.revisions, self.updates
+    def start_over(self) -> None:
+        self._revised_at = self.updates
 
     def save_state(self) -> dict[str, Any]:
         return super().save_state() | {"revised_at": self._revised_at}

@@ -173,7 +173,7 @@ class Urgency(Quotes):
     def __init__(self, encoder: Encoder, crosses: bool) -> None:
         super().__init__(encoder, self.ALL + 1, 1, flat=self.WAIT)
         self._crosses = crosses
-        self.positions = np.float32([0, 0.25, 0.5, 0.75, 1])
+        self.positions = np.array([0, 0.25, 0.5, 0.75, 1], np.float32)
 
     def costs(self, states: Floats, curve: Floats) -> Floats:
         held, closing = states[HELD], states[CLOSING] > 0

@@ -43,8 +43,9 @@ class Sampled:
     def complete(self, step: Step, after: Step, batch: Transitions) -> Transitions:
         return self.space.complete(step, after, batch)
 
-    def observe(self, step: Step, states: Floats) -> None:
-        """Learn what a step shows of the market's costs."""
+    def observe(self, step: Step, states: Floats) -> bool:
+        """Learn what a step shows of costs. Return whether they are far from what was believed."""
+        return False
 
     def costs(self, states: Floats) -> Floats:
         """Return what is subtracted from a learner's action values, [actions, batch]."""
@@ -115,8 +116,8 @@ class Counterfactual(Sampled):
         self.width = self.encoder.market_width
         self.positions, self.critic = np.zeros(1, np.float32), "quadratic"
 
-    def observe(self, step: Step, states: Floats) -> None:
-        self.pricing.fit(step, states)
+    def observe(self, step: Step, states: Floats) -> bool:
+        return self.pricing.fit(step, states)
 
     def curve(self, states: Floats) -> Floats:
         return self.pricing.curve(states)
@@ -181,7 +182,7 @@ class Lingering(Counterfactual):
     """
 
     # Next values are worked out for these targets, and lie on a parabola between them.
-    KNOTS = np.float32([[0], [0.5], [1]])
+    KNOTS = np.array([[0], [0.5], [1]], np.float32)
     copies = 1
     # What was sold too early cannot be bought back, so one parabola fits only nearby targets.
     within = 0.2

@@ -40,7 +40,7 @@ class Menu:
         self.flat = int(np.abs(self.actions).argmin())
         self._gap = float(np.diff(self.actions).max(initial=0.0))
         self._stride = self._gap if one_step else UNLIMITED
-        self._rules = np.float32([self._gap, self._stride, encoder.lowest])
+        self._rules = np.array([self._gap, self._stride, encoder.lowest], np.float32)
 
     def index(self, actions: Floats) -> Floats:
         return nearest(self.actions, actions.ravel()).reshape(actions.shape)
