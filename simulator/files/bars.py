@@ -1,7 +1,9 @@
 """When each bar began and ended, and whether its prices are on one scale."""
 
+import math
+
 import numpy as np
-import polars as pl
+from numpy.lib.stride_tricks import sliding_window_view
 
 from .history import DAY, HOUR, MINUTE, Times
 from .sessions import wall_clock, weekdays
@@ -45,8 +47,18 @@ def spans(stamps: Times, at_end: bool, beside: int | None) -> tuple[Times, Times
 
 def _lengths(gaps: Times, beside: int | None) -> Times:
     """Return the length of a bar that the gaps before it show: [gaps + 1]."""
-    recent = pl.Series(gaps).rolling_quantile(USUAL_GAP, "higher", RECENT_GAPS, min_samples=1)
-    usual = np.append(gaps[0], recent.to_numpy().astype(np.int64))
+    usual = np.empty(len(gaps) + 1, np.int64)
+    usual[0] = gaps[0]
+    for count in range(1, min(RECENT_GAPS, len(usual))):
+        usual[count] = sorted(gaps[:count])[math.ceil(USUAL_GAP * (count - 1))]
+    if len(gaps) >= RECENT_GAPS:
+        # Only a window with several gaps unlike the commonest needs sorting.
+        windows, common = sliding_window_view(gaps, RECENT_GAPS), np.sort(gaps[:RECENT_GAPS])[3]
+        odd = np.append(0, np.cumsum(gaps != common))
+        mixed = odd[RECENT_GAPS:] - odd[:-RECENT_GAPS] > 2
+        usual[RECENT_GAPS:] = common
+        place = math.ceil(USUAL_GAP * (RECENT_GAPS - 1))
+        usual[RECENT_GAPS:][mixed] = np.sort(windows[mixed])[:, place]
     # One gap may be a short bar's, so the second bar, like the first, lasts until the next.
     usual[1] = max(gaps[:2])
     if beside:

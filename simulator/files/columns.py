@@ -26,6 +26,7 @@ CODES = ("event", "side", "maker", "venue", "condition", "suspicious")  # words,
 NUMERIC = (*PRICES, *SIZES, *PAYMENTS, *CODES, "tick_size")
 ROLES = (*KEYS, *NUMERIC)
 LEVEL = "level:"  # before the role and number of a book's deeper level
+_NUMBERED = re.compile(r"^(column_?|V)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +82,7 @@ def candidates(header: Sequence[str], table: str = "names") -> dict[str, list[in
 
 def is_numbering(header: Sequence[str]) -> bool:
     """Whether these are the names that pandas, polars or R give to columns that have none."""
-    numbers = [re.sub(r"^(column_?|V)", "", name) for name in header if name]
+    numbers = [_NUMBERED.sub("", name) for name in header if name]
     return any(numbers == list(map(str, range(at, at + len(numbers)))) for at in (0, 1))
 
 

@@ -21,6 +21,7 @@ SPELLING = {
     "comma": rf"^[-+]?(?:(?:\d+|{_GROUPS.replace('MARK', '[.]')})(?:,\d*)?|,\d+){_TAIL}",
 }
 _PATTERNS = {decimal: re.compile(pattern) for decimal, pattern in SPELLING.items()}
+_SIMPLE = re.compile(r"[0-9]{1,30}(\.[0-9]+)?")
 
 
 def is_empty(cell: str) -> bool:
@@ -33,6 +34,8 @@ def _bare(cell: str) -> str:
 
 def number(cell: str, decimal: str | None = None) -> float | None:
     """Read one cell of a sample, with either decimal mark unless one is given."""
+    if decimal != "comma" and _SIMPLE.fullmatch(cell):
+        return float(cell)
     bare = _bare(cell)
     for mark in [decimal] if decimal else SPELLING:
         if _PATTERNS[mark].match(bare):
@@ -45,7 +48,7 @@ def decimal_mark(cells: Iterable[str], separator: str) -> str | None:
     """Return "point" or "comma", or None while the cells hold no mark at all."""
     votes = {"point": 0, "comma": 0}
     either, short = [], False  # 1,234 and 1.234 fit both
-    for bare in map(_bare, cells):
+    for bare in (cell if _SIMPLE.fullmatch(cell) else _bare(cell) for cell in cells):
         fits = [mark for mark, pattern in _PATTERNS.items() if pattern.match(bare)]
         if len(fits) == 1:
             votes[fits[0]] += 1

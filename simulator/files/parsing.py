@@ -145,9 +145,11 @@ class _Parser:
 
     def _values(self, index: int, cells: pl.Series) -> Floats:
         if index in self.words:
-            words = cells.cast(pl.String).fill_null("")
-            codes = {word: float(code(word, self.words[index]) or 0) for word in words.unique()}
-            return words.replace_strict(codes, return_dtype=pl.Float64).to_numpy()
+            words = cells.cast(pl.String).cast(pl.Categorical)
+            known = words.drop_nulls().unique()
+            codes = np.zeros(known.to_physical().to_numpy().max(initial=0) + 2)
+            codes[known.to_physical()] = [code(word, self.words[index]) or 0 for word in known]
+            return codes[words.to_physical().fill_null(len(codes) - 1).to_numpy()]
         if index == self.plan.roles.get("split") and cells.dtype == pl.String:
             parts = cells.str.extract_groups(r"^\D*([\d.]+)\s*(?:[:/]|-?for-?)\s*([\d.]+)\D*$")
             new, old = (part.cast(pl.Float64, strict=False) for part in parts.struct.unnest())

@@ -73,7 +73,8 @@ def _split(lines: list[str]) -> tuple[str, list[list[str]], int]:
         if not full or split < sum(map(_has_digit, lines[full[0] :])) / 3:
             continue
         # Export details above a header may look like data, and a first row may lack its price.
-        named = [i for i, row in enumerate(rows[: full[-1]]) if _is_header(row)]
+        data = set(full)
+        named = [i for i, row in enumerate(rows[: full[-1]]) if i not in data and _is_header(row)]
         start = next(index for index in full if not named or index > named[0])
         while start and rows[start - 1] and match_stamp(rows[start - 1][0]) and named:
             start -= 1
@@ -92,7 +93,7 @@ def _is_data(row: list[str]) -> bool:
 
 
 def _is_header(row: list[str]) -> bool:
-    return len(filled(row)) > 1 and not _is_data(row) and _roles_named(row) > 1
+    return len(filled(row)) > 1 and _roles_named(row) > 1
 
 
 def _has_digit(text: str) -> bool:

@@ -88,7 +88,8 @@ def _after_each_fill(timelines: Sequence[Timeline], times: Floats) -> Floats:
         landed[:] = NEVER
         for span in (slice(start, start + 2**18) for start in range(0, len(times), 2**18)):
             for one in timelines:
-                np.minimum(landed[span], one.fills(times[span]).time, out=landed[span])
+                fills = one.fills(times[span], one.latest(times[span]))
+                np.minimum(landed[span], fills.time, out=landed[span])
     return times if (landed[:-1] <= times[1:]).all() else times[_once_landed(times, landed)]
 
 

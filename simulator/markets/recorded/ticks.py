@@ -82,7 +82,8 @@ class TickBuilder:
     def _gather(self, index: int, times: Floats, before: Floats, out: Floats) -> None:
         """Fill in one instrument's planes, for ticks at which it has been listed."""
         one = self.timelines[index]
-        rows, now, then = one.rows, one.latest(times), one.latest(before)
+        rows, seen = one.rows, one.latest(np.append(before[0], times))
+        now, then = seen[1:], seen[:-1]
         out[MID], out[HALF_SPREAD] = rows.price[now], one.half_spread[now]
         out[SHARES] = one.shares(rows.time[now])
         out[STATUS] = np.where(times >= self.ends[index], ENDED, CLOSED * one.is_closed(times, now))
@@ -98,7 +99,7 @@ class TickBuilder:
         for plane, values in enumerate(rows.features.values(), FILL[-1] + 1):
             out[plane] = values[now]
 
-        fills, then = one.fills(before), np.where(fresh, now, then)
+        fills, then = one.fills(before, then), np.where(fresh, now, then)
         # An order that has met no price by this tick lapses.
         met = (fills.time <= times) & ~fresh
         if self.flat:
@@ -136,6 +137,7 @@ class TickBuilder:
 
 def _total(events: Events, due: Floats, after: Floats, until: Floats) -> Floats:
     """Sum the events that fall due in each span. The spans are in order, and do not overlap."""
-    span = until.searchsorted(due)
-    inside = (span < len(until)) & (due > after[np.minimum(span, len(until) - 1)])
-    return np.bincount(span[inside], events.value[inside], len(until))
+    near = slice(*due.searchsorted([after[0], until[-1]], side="right"))
+    due, span = due[near], until.searchsorted(due[near])
+    inside = due > after[span]
+    return np.bincount(span[inside], events.value[near][inside], len(until))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -77,7 +77,7 @@ class Timeline:
 
     def latest(self, times: Floats) -> Floats:
         """Return the last row known at each time, or -1."""
-        return self.known.searchsorted(times, side="right") - 1
+        return _search(self.known, times, "right") - 1
 
     def news(self) -> list[Floats]:
         """Return the times at which something new is known."""
@@ -91,8 +91,9 @@ class Timeline:
             return (silent > self.stale) & (silent >= self.known[row] - self.rows.time[row] - HOUR)
         return (silent > self.stale) | self._interrupted(self.known[row], times)
 
-    def fills(self, decided: Floats) -> Fills:
-        rows, seen = self.rows, self.latest(decided)
+    def fills(self, decided: Floats, seen: Floats) -> Fills:
+        """seen is the latest row at each decision."""
+        rows = self.rows
         if self.quoted:
             arrival = decided + self.latency
             row = self.latest(arrival)
@@ -101,7 +102,7 @@ class Timeline:
             return Fills(np.where(fresh, arrival, NEVER), rows.price[row], row)
         # A bar starts as the last one ends, so latency would wrongly cost a whole bar.
         wait = 0 if self.kind == "bars" else max(self.latency, 1)
-        following = rows.time.searchsorted(decided + wait)
+        following = _search(rows.time, decided + wait, "left")
         row = np.minimum(following, len(rows.time) - 1)
         time, price = self.known[row], rows.price[row]
         if rows.open is not None:
@@ -136,3 +137,11 @@ class Timeline:
             if (part := getattr(rows, name)) is not None:
                 changes[name] = replace(part, **restated(part, part.time, *fields))
         return replace(rows, **changes)
+
+
+def _search(ordered: Floats, times: Floats, side: Literal["left", "right"]) -> Floats:
+    """Search for times that are in order, within the short stretch that they span."""
+    if not len(times):
+        return NO_TIMES
+    start, stop = ordered.searchsorted(times[0], side), ordered.searchsorted(times[-1], side)
+    return start + ordered[start:stop].searchsorted(times, side)
