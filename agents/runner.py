@@ -1,6 +1,7 @@
 """Runs one agent: its decisions, its learning, its rehearsal and its checkpoint."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -145,6 +146,11 @@ class Runner:
     def call(self, task: str, method: Callable[..., Result], *arguments: Any) -> Result:
         """Call the agent's code. A failure raises AgentError, which says "failed to TASK"."""
         return self.code.call(task, method, *arguments)
+
+    def alone(self) -> AbstractContextManager[None]:
+        """Make calls cheaper while no other agent runs. A rehearsal may open files, so cannot."""
+        scope = self.code.scope
+        return scope.staying() if scope and not self.learning else nullcontext()
 
     def metrics(self) -> dict[str, float]:
         return self.call("give metrics", self.agent.metrics)

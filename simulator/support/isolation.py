@@ -8,7 +8,7 @@ import contextvars
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -93,6 +93,7 @@ class Scope:
         self._class_states: list[State] = []
         self._class_values: list[Any] = []
         self._moved_to: str | None = None
+        self._staying = False
         # NumPy's error handling and the decimal module keep their settings in context variables.
         self._context = contextvars.copy_context()
         if package:
@@ -137,22 +138,45 @@ class Scope:
             # An agent that runs other agents keeps them within its own scope.
             return function(*arguments)
         if _surroundings.holder is not self:
-            if not _surroundings.holder:
-                _home.note()
-            _surroundings.give(self)
-            _generators.give(self)
+            self._take_turn()
         out, errors = sys.stdout, sys.stderr
         _in_call = True
         try:
-            if self._moved_to:
+            if self._moved_to and not self._staying:
                 os.chdir(self._moved_to)
             return self._context.run(function, *arguments)
         finally:
             # These go back at once, since the host prints and opens files between calls.
             _in_call, sys.stdout, sys.stderr = False, out, errors
-            self._moved_to = _home.come_back()
+            if not self._staying:
+                self._moved_to = _home.come_back()
             if not _taking_turns:
                 leave()
+
+    @contextmanager
+    def staying(self) -> Iterator[None]:
+        """Spare each call the system call that finds the working folder.
+
+        Meanwhile the host must open no file by a relative path, and call no other scope.
+        """
+        if _in_call:
+            yield
+            return
+        with taking_turns():
+            self._take_turn()
+            with suppress(OSError):
+                os.chdir(self._moved_to or ".")
+            self._staying = True
+            try:
+                yield
+            finally:
+                self._staying, self._moved_to = False, _home.come_back()
+
+    def _take_turn(self) -> None:
+        if not _surroundings.holder:
+            _home.note()
+        _surroundings.give(self)
+        _generators.give(self)
 
     def files(self) -> list[Path]:
         """Return the user's files that have been imported here."""
