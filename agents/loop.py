@@ -46,7 +46,8 @@ def play_tape(
         if isinstance(runner.agent, Scripted) and not runner.avoided:
             played = trade_tape(venue, runner.name, runner.agent, tape)
         else:
-            played = _play_alone(venue, runner, tape, transcript is not None)
+            with runner.alone():
+                played = _play_alone(venue, runner, tape, transcript is not None)
         outcomes[runner.name] = played[0]
         if transcript:
             transcript.add_account(runner.name, *played)

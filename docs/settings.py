@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from tickdesk.simulator.markets import MARKETS, find_market
 from tickdesk.simulator.markets.liquidation import BlockPriceParameters
 from tickdesk.simulator.settings import Section, Settings
+from tickdesk.simulator.settings.feeds import FeedSettings
 
 INTRODUCTION = """# Settings
 
@@ -51,6 +52,7 @@ def page() -> str:
         if is_section(field.annotation):
             parts.append(table(name.capitalize(), f"{name}.", field.annotation))
     parts.append(table("Data files", "market.", find_market("sp500").Parameters))
+    parts.append(table("Exchanges' feeds", "market.", FeedSettings))
     for name in (name for name in MARKETS if name not in SHOWN_ELSEWHERE):
         extra = [BlockPriceParameters] if name == "liquidation" else []
         parts.append(table(f"`{name}`", "market.", find_market(name).Parameters, *extra))

@@ -48,7 +48,7 @@ class Account:
 
     @property
     def budget_left(self) -> float:
-        return self.limits.budget - self.standing.spent - self.standing.reserved
+        return self.standing.budget_left
 
     @property
     def equity(self) -> float:
@@ -71,9 +71,16 @@ class Account:
 
     def observe(self, tick: Tick) -> Observation:
         terms = self._shown_terms
-        rules = copy_of(self.rules) if self._rescaled else terms.rules
-        holdings = (self.position, self.shift, self.budget_left, self.equity, self.own_orders)
-        return observe(terms, tick, *holdings, rules)
+        return observe(
+            terms,
+            tick,
+            self.position,
+            self.shift,
+            self.budget_left,
+            self.equity,
+            None if self.resting is None else self.own_orders,
+            copy_of(self.rules) if self._rescaled else terms.rules,
+        )
 
     def refusal(self, order: Order, tick: Tick) -> str | None:
         """Name the reason why an order on this tick may not be filled."""
@@ -97,16 +104,27 @@ class Account:
         """
         asked = order or NO_ORDER
         greedy, target = asked.greedy or asked, self._fractions(asked, tick)
-        targets = (target, target if greedy is asked else self._fractions(greedy, tick))
+        fallback = target if greedy is asked else self._fractions(greedy, tick)
         stretch = risk.UNLIMITED if asked.weights and self.terms.follows_equity else 1.0
         outcomes = blank(len(self.books), ledger.OUTCOME)
-        market = (tick.quotes, next_tick.quotes, next_tick.fill_quotes)
-        times = (tick.time_ns, next_tick.time_ns)
-        if self.resting is None and asked.ladders is None and greedy.ladders is None:
+        if self.resting is asked.ladders is greedy.ladders is None:
             self.fills_and_holds = self.arrays[-1]
-            _settle_taking(self.arrays, *market, *times, *targets, stretch, outcomes)
+            _settle_taking(
+                self.arrays,
+                tick.quotes,
+                next_tick.quotes,
+                next_tick.fill_quotes,
+                tick.time_ns,
+                next_tick.time_ns,
+                target,
+                fallback,
+                stretch,
+                outcomes,
+            )
             return outcomes
 
+        market = (tick.quotes, next_tick.quotes, next_tick.fill_quotes)
+        times, targets = (tick.time_ns, next_tick.time_ns), (target, fallback)
         holdings = (self.books, self.standing.array)
         positions = risk.admit(
             self.rules, tick.quotes, market[2], *holdings, *targets, stretch, outcomes

@@ -23,6 +23,7 @@ STANDING = record(
     *("time_ns", "exposure", "halt", "budget", "renew_daily", "max_loss", "max_costs"),
     *("capital", "follows_equity", "pooled", "rescaled", "max_leverage", "drift"),
 )
+BUDGET, SPENT, RESERVED = map((STANDING.names or ()).index, ("budget", "spent", "reserved"))
 HALT_REASONS = (None, "max_loss", "max_costs", "operator", "closing")
 MAX_LOSS, MAX_COSTS = 1, 2
 
@@ -72,6 +73,10 @@ class Standing:
         sizing["max_leverage"] = terms.max_leverage or math.inf
         for field, value in (asdict(limits) | sizing).items():
             self.record[field] = value
+
+    @property
+    def budget_left(self) -> float:
+        return self.numbers[BUDGET] - self.numbers[SPENT] - self.numbers[RESERVED]
 
     @property
     def spent_in_all(self) -> float:
