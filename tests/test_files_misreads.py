@@ -217,7 +217,7 @@ WRITERS = {
     "lines": BARS.write_ndjson,
     "zstd": with_zstd,
     **{
-        name: lambda path, value=value: path.write_text(json.dumps(value, indent=1))
+        name: lambda path, value=value: path.write_text(json.dumps(value) + "\n\n")
         for name, value in JSON.items()
     },
 }
@@ -257,6 +257,10 @@ def test_notes_beside_the_data_are_passed_over(tmp_path):
 
 def test_columns_of_numbers_are_closes(path):
     assert only(daily(path, "DCOILWTICO", [50, ".", 51])).price.tolist() == [50, 51]
+    assert (
+        read_history(write(path, "date,x", ["2024-01-08,5", "2024-01-09,5", "Total,10"])).kind
+        == "bars"
+    )
     assert names(daily(path, "AAPL,C,BRK-B", [(5, 6, 7)])) == ["AAPL", "BRK-B", "C"]
     with pytest.raises(InputError, match="no price"):
         only(daily(path, "volume", [50, 51]))

@@ -25,6 +25,12 @@ SAYS_SO = {
     "adjClose,dividend": [(49, 0), (49, 0), (49, 4), (49, 0), (49, 0), (49, 0), (50, 0)],
     "adjClose,split": [(49, 1), (49, 1), (49, 1), (49, 1), (49, 4), (49, 1), (50, 1)],
     "RET": ["C", 0, 0, 0, 0, 0, 0.020408],
+    "RET,CFACPR": [(0, 4), (0, 4), (0, 4), (0, 4), (0, 1), (0, 1), (0.020408, 1)],
+    "divd,ajexdi": [("", 4), ("", 4), (4, 4), ("", 4), ("", 1), ("", 1), ("", 1)],
+    "adjusted,dividend": [(49, "")] * 6 + [(50, "")],
+    "dividend,capital gains,split": [(0, 0, 1)] * 2
+    + [(3, 1, 1), (0, 0, 1), (0, 0, 4)]
+    + [(0, 0, 1)] * 2,
     "pre_close": [199, 200, 196, 196, 49, 49, 49],
     "adj_factor": [1, 1, 1.020408, 1.020408, 4.081633, 4.081633, 4.081633],
 }
@@ -107,6 +113,10 @@ def test_a_column_of_other_returns_pays_nothing(path, kind):
     }
     one = only(daily(path, "close,return", list(zip(close, other[kind], strict=True))))
     assert one.dividends is one.splits is None
+
+
+def test_a_yield_is_no_dividend_and_a_fold_is_no_split(path):
+    assert hold(daily(path, "close,dividend,split", [(50, 2, "train")] * 9))["pnl"] == 0
 
 
 def test_crsp_flags_a_mid_with_a_minus_sign(path):

@@ -104,6 +104,16 @@ def test_leans_days_are_one_instrument_without_hidden_trades(tmp_path):
     assert told(tape, 2) == ["arrival", "break", "bid 500 at 10"]
 
 
+def test_leans_bars_of_quotes_and_of_trades_are_one_instrument(tmp_path):
+    quotes = [(ms, *[100_000] * 4, 5, *[100_200] * 4, 5) for ms in (34_200_000, 34_260_000)]
+    write(tmp_path / "20240108_a_minute_quote.csv", "", quotes)
+    write(tmp_path / "20240108_a_minute_trade.csv", "", ["34260000,100000,100300,99900,100000,7"])
+    assert told(tape_of(tmp_path)) == [
+        *["arrival", "sell 7 at 9.99", "buy 7 at 10.03"],
+        *["bid 0 at 10", "ask 0 at 10.02"],
+    ]
+
+
 def test_lobster_has_depth_and_its_book_follows_its_trade(tmp_path):
     stem = tmp_path / "A_2024-01-16_34200000_57600000"
     messages = ["34200,1,7,10,1000000,1", "34200.5,4,7,4,1000000,1", "34200.6,5,0,9,1005000,-1"]

@@ -119,6 +119,11 @@ def test_rows_before_the_start_warm_the_features(path):
     assert hold(path, start="2024-01-15")["pnl"] == 100 * (119.5 - 105)
 
 
+def test_a_date_begins_in_the_files_zone(path):
+    daily(path, "open,close", [(100 + n, 100.5 + n) for n in range(10)])
+    assert hold(path, end="2024-01-12", timezone="America/New_York")["pnl"] == 250
+
+
 def two_days(path, kind, hours=range(8, 18)):
     """The price rises by 1 an hour, and by 10 more each night."""
     rows = [

@@ -8,6 +8,7 @@ import polars as pl
 
 from ..support.errors import InputError
 from .history import DAY, HOUR, Columns, Floats, Times
+from .sieve import Sieve
 from .times import localise
 
 # A smaller step is a dividend, unless it is just one of the ratios in which shares are paid.
@@ -18,8 +19,8 @@ VISIBLE_SPLIT = 1.08
 LEAST_STEP = 1e-5  # prices have often been through 32-bit floats
 FUNDING_PERIOD = 8 * HOUR
 # The roles that are compared with the close, and those that would show every split.
-RATIOS = ("adjusted", "factor", "divisor", "return", "previous_close")
-SHOW_SPLITS = {"adjusted", "factor", "divisor", "split"}
+RATIOS = ("adjusted", "factor", "return", "previous_close")
+SHOW_SPLITS = {"adjusted", "factor", "split"}
 
 
 def previous(values: Floats) -> Floats:
@@ -37,12 +38,31 @@ def last_digit(values: Floats, most: float = 0.01) -> Floats:
     return digit
 
 
+def take_columns(rows: Sieve) -> Columns:
+    """Return those that show splits or dividends, for the rows that are kept."""
+    for role in rows.columns.keys() & {"dividend", "gain", "split"}:
+        if np.isnan(rows.columns[role]).all():
+            del rows.columns[role]
+    shown = {role: rows.take(role) for role in RATIOS if role in rows.columns}
+    shown |= {
+        role: rows.take_summed(role) for role in ("dividend", "split") if role in rows.columns
+    }
+    if "gain" in rows.columns and "dividend" in shown:
+        shown["dividend"] += rows.take_summed("gain")
+    if "divisor" in rows.columns:
+        divisor = rows.take("divisor")
+        known = np.flatnonzero(divisor > 0)
+        splits = shown.setdefault("split", np.ones(len(divisor)))
+        splits[known[1:]] = divisor[known[:-1]] / divisor[known[1:]]
+    return shown
+
+
 def implied_steps(close: Floats, columns: Columns, daily: bool) -> tuple[Floats, Floats] | None:
     """Return the factor by which a holding gains more than the close, and its rounding error."""
-    for role, power in (("adjusted", 1), ("factor", 1), ("divisor", -1)):
+    for role in ("adjusted", "factor"):
         if role in columns and (known := (columns[role] > 0) & (close > 0)).any():
             values = columns[role][known]
-            level, noise = values**power, np.zeros(len(values))
+            level, noise = values, np.zeros(len(values))
             if role == "adjusted":
                 level = values / close[known]
                 noise = last_digit(values) / values + last_digit(close[known]) / close[known]

@@ -43,7 +43,7 @@ def open_cells(
             return _typed(
                 scan(_path_or_bytes(source, allowance)), source, options, allowance, depth
             )
-    if is_json(head):
+    if is_json(head) or (head and source.name.lower().endswith(".json")):
         source = replace(source, content=json_as_csv(source.whole(allowance, JSON_MEMORY)))
     blocks = source.blocks(allowance)
     first = one_line_a_row(next(blocks, ""))
@@ -113,7 +113,7 @@ def _typed(
     plan = plan_columns(header, sample, source.place, options, numeric=numeric)
     plan.roles.update(plan.deeper if depth else {})
     zone = getattr(head.dtypes[plan.keys.get("time", 0)], "time_zone", None)
-    plan.zone = options.timezone or zone or plan.zone
+    plan.zone = options.timezone or (zone if zone and "/" in zone else plan.zone)
     rows = rows.select(map(str, _used(plan)))
     starts = range(0, count, BATCH_ROWS)
     return plan, (rows.slice(start, BATCH_ROWS).collect() for start in starts)

@@ -74,7 +74,7 @@ def _drop_idle_bars(rows: Sieve) -> None:
                 "so it is more than one instrument. Name the column that tells them apart with "
                 f"{option('columns', 'contract=NAME')}."
             )
-        for role in rows.columns.keys() & {"dividend", "split", "funding"}:
+        for role in rows.columns.keys() & {"dividend", "gain", "split", "funding"}:
             rows.columns[role] = rows.columns[role].copy()
             rows.columns[role][np.flatnonzero(rows.keep)[repeats]] = 0.0
         rows.drop_kept("repeated time", repeats)
@@ -109,8 +109,7 @@ def _payments(
     if bars.blank_other_scales(rows) or plan.adjusted_close:
         adjusted = "dividends"
     opens = rows.kept("open") if "open" in columns else None
-    shown = {role: rows.take(role) for role in actions.RATIOS if role in columns}
-    shown |= {role: rows.take_summed(role) for role in ("dividend", "split") if role in columns}
+    shown = actions.take_columns(rows)
     if not shown and "Lean" in plan.layout.name:
         shown = actions.factor_file(path, rows.name, time, plan.zone)
     explained = bool(adjusted or plan.vendor.shows_splits or shown.keys() & actions.SHOW_SPLITS)

@@ -21,7 +21,8 @@ Sample = Sequence[Sequence[str]]  # [columns][first rows]
 KEYS = ("time", "date", "symbol", "security", "contract")
 PRICES = ("bid", "ask", "bid_open", "ask_open", "open", "high", "low", "close", "adjusted", "price")
 SIZES = ("bid_size", "ask_size", "volume")
-PAYMENTS = ("dividend", "split", "factor", "divisor", "return", "previous_close", "funding")
+STATED = ("dividend", "gain", "split", "divisor")
+PAYMENTS = (*STATED, "factor", "return", "previous_close", "funding")
 CODES = ("event", "side", "maker", "venue", "condition", "suspicious")  # words, read as numbers
 NUMERIC = (*PRICES, *SIZES, *PAYMENTS, *CODES, "tick_size")
 ROLES = (*KEYS, *NUMERIC)
@@ -101,7 +102,7 @@ def usual_codes() -> dict[str, Mapping[str, float]]:
 
 def code(cell: str, patterns: Mapping[str, float]) -> float | None:
     """Return the number of the first pattern that a word fits."""
-    word = cell.strip(' "').removesuffix(".0")
+    word = unicodedata.normalize("NFKC", cell).strip(' ".').removesuffix(".0")
     return next((value for key, value in patterns.items() if re.fullmatch(key, word, re.I)), None)
 
 

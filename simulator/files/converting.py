@@ -52,7 +52,7 @@ def sheet_as_csv(path: Path, sheet: str) -> bytes:
 
 def json_as_csv(content: bytes) -> bytes:
     try:
-        lines = content.splitlines()
+        lines = content.strip().splitlines()
         one_a_line = len(lines) > 1 and lines[0].rstrip()[-1:] in (b"}", b"]")
         value = (
             [json.loads(line) for line in lines if line.strip()]

@@ -20,8 +20,8 @@ FEATURE = "feature:"  # before a feature's name, where it stands among roles
 NAMED = "named columns"
 QUOTED = {"bid", "ask", "bid_size", "ask_size", "tick_size"}
 TRADED = {"price", "volume", *CODES}
-BAR = {"open", "high", "low", "close", "volume", "bid_open", "ask_open", "dividend", "split"}
-SHOW_ACTIONS = {"adjusted", "factor", "divisor", "return", "previous_close"}
+BAR = {"open", "high", "low", "close", "volume", "bid_open", "ask_open", *known.STATED}
+SHOW_ACTIONS = {"adjusted", "factor", "return", "previous_close"}
 
 
 @dataclass(kw_only=True)
@@ -102,6 +102,7 @@ def plan_columns(
         unit = options.time_unit or plan.layout.unit
         plan.time = choose_time(plan.keys, plan.header, sample, date_in(file_name), unit)
     plan.vendor, plan.kind = vendor, plan.layout.kind or _kind(plan, sample)
+    _drop_false_payments(plan, sample, chosen)
     _add_features(plan, options.features or (), sample, numeric)
     for roles in plan.groups.values():
         _keep_needed(plan, roles, sample)
@@ -181,6 +182,18 @@ def _kind(plan: ColumnPlan, sample: Sample) -> str:
     if not {"close", "open", "high", "low"}.isdisjoint(roles):
         return "bars"
     return "bars" if plan.time.daily else "trades"
+
+
+def _drop_false_payments(plan: ColumnPlan, sample: Sample, chosen: Roles) -> None:
+    for role in plan.roles.keys() & {"dividend", "split"} - chosen.keys():
+        # On most rows, it is a yield, or which of training and test the row is in.
+        cells, none = sample[plan.roles[role]], (0, 1) if role == "split" else (0,)
+        if sum(number(cell) not in none for cell in filled(cells)) > max(4, len(cells) / 2):
+            plan.notes.append(
+                f"{plan.header[plan.roles[role]]!r} is on most rows, so it is no {role}."
+            )
+            for roles in plan.groups.values():
+                del roles[role]
 
 
 def _add_features(

@@ -28,6 +28,7 @@ from .vendors import is_named
 
 # Where quotes and trades come as two streams, a trade may be stamped this long after its quote.
 LATE_TRADE_NS = 50 * 10**6
+BESIDE = {"quotes": "trades", "bars of quotes": "bars"}
 
 
 def read_history(paths: Any, options: FileSettings | None = None, depth: bool = False) -> History:
@@ -106,7 +107,7 @@ def _instrument(
     """Clean an instrument's rows. Trades in files of their own join its quotes."""
     halves = []
     for is_tape in (False, True):
-        own = [one for one in pieces if (one.plan.kind == "trades" != plan.kind) == is_tape]
+        own = [one for one in pieces if (_holds(one.plan) != _holds(plan)) == is_tape]
         if not own:
             halves.append(None)
             continue
@@ -115,8 +116,23 @@ def _instrument(
             rows.columns.pop("volume", None)  # currencies have no tape: it counts ticks or lots
         halves.append(clean(rows, own[0].source.path, own[0].plan, options))
     main, tape = halves
+    if tape and not any(_holds(one.plan) == _holds(plan) for one in pieces):
+        raise InputError(
+            f"{pieces[0].source} holds {_holds(pieces[0].plan)} of {name}, but no file holds its "
+            f"{_holds(plan)}. Give the two halves of a pair one symbol, or use one kind of file."
+        )
     if main is None:
-        report.notes.append(f"{name} has no usable {'quote' if tape else 'row'}, and is left out.")
+        report.notes.append(f"{name} has no usable row, and is left out.")
+    elif tape and tape.end is not None:  # bars of trades beside bars of quotes
+        row = np.minimum(tape.time.searchsorted(main.time), len(tape.time) - 1)
+        parts = {
+            "volume": (tape.volume, 0.0),
+            "high": (tape.high, np.nan),
+            "low": (tape.low, np.nan),
+        }
+        same = tape.time[row] == main.time
+        found = {k: np.where(same, v[row], none) for k, (v, none) in parts.items() if v is not None}
+        return replace(main, **found)
     elif tape and tape.trades and main.trades is None:
         return replace(main, trades=replace(tape.trades, late_ns=LATE_TRADE_NS))
     return main
@@ -192,18 +208,19 @@ def _paired(one: ParsedFile, other: ParsedFile) -> ParsedFile:
     )
 
 
+def _holds(plan: ColumnPlan) -> str:
+    quoted = plan.kind == "bars" and "bid" in plan.roles
+    return plan.kind.replace("book", "quotes") + " of quotes" * quoted
+
+
 def _leading_plan(tables: list[ParsedFile]) -> ColumnPlan:
-    """All files must be of one kind, but for trades beside quotes."""
-
-    def holds(table: ParsedFile) -> str:
-        quoted = table.plan.kind == "bars" and "bid" in table.plan.roles
-        return table.plan.kind.replace("book", "quotes") + " of quotes" * quoted
-
-    first = next((table for table in tables if holds(table) == "quotes"), tables[0])
+    """All files must be of one kind, but for trades beside quotes, or bars of each."""
+    first = next((table for table in tables if "bid" in table.plan.roles), tables[0])
+    leading = _holds(first.plan)
     for table in tables:
-        if holds(table) != holds(first) and (holds(first), holds(table)) != ("quotes", "trades"):
+        if _holds(table.plan) not in (leading, BESIDE.get(leading)):
             raise InputError(
-                f"{first.source} holds {holds(first)} but {table.source} holds {holds(table)}. "
+                f"{first.source} holds {leading} but {table.source} holds {_holds(table.plan)}. "
                 "Use one kind, with a pattern such as '*_quote.zip'."
             )
     return first.plan

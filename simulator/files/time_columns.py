@@ -93,12 +93,11 @@ def _clock_digits(clocks: Sequence[str]) -> int:
 def _are_days(cells: Sequence[str], has_symbols: bool) -> bool:
     """Many trades may share the first second of a day."""
     one_moment = len(cells) > 1 and len(set(cells)) == 1 and ":" in cells[0] and not has_symbols
-    return all(map(_is_midnight, dict.fromkeys(cells))) and not one_moment
+    return all(map(_is_midnight, filter(None, map(match_stamp, set(cells))))) and not one_moment
 
 
-def _is_midnight(cell: str) -> bool:
-    match = match_stamp(cell)
-    return match is not None and not any(re.search("[1-9]", match[part] or "") for part in "HMSf")
+def _is_midnight(stamp: re.Match[str]) -> bool:
+    return not any(re.search("[1-9]", stamp[part] or "") for part in "HMSf")
 
 
 def _are_rounded(cells: Sequence[str]) -> bool:

@@ -167,18 +167,20 @@ def _levels(one: Timeline, arrivals: Floats, ticks: Floats) -> Iterator[Batch]:
 def _bars(one: Timeline, rows: slice, times: Floats, before: Floats) -> Iterator[Batch]:
     """A bar is a sale at its low and a purchase at its high."""
     bars, ends = one.rows, one.known[rows]
+    close = bars.price[rows]
     if bars.half_spread is not None:
         bid, ask, _, _ = _sides(one, rows)
-        yield from (Batch(ends, 0, flow.BEST_BID, bid), Batch(ends, 1, flow.BEST_ASK, ask))
-        return
-    close = bars.price[rows]
-    prices = [close, *(part[rows] for part in (bars.open, bars.high, bars.low) if part is not None)]
+        yield from (Batch(ends, 2, flow.BEST_BID, bid), Batch(ends, 3, flow.BEST_ASK, ask))
     # Of a bar that was under way at the decision, only the close is known to have come later.
     whole = bars.time[rows] >= before[times.searchsorted(ends)]
-    size = UNLIMITED if bars.volume is None else bars.volume[rows]
-    size = np.where(size > 0, size, UNLIMITED)
-    yield Batch(ends, 0, flow.SELL, np.where(whole, np.fmin.reduce(prices), close), size)
-    yield Batch(ends, 1, flow.BUY, np.where(whole, np.fmax.reduce(prices), close), size)
+    traded = [bars.high, bars.low, *([bars.open] if bars.half_spread is None else [])]
+    prices = [np.where(whole, part[rows], np.nan) for part in traded if part is not None]
+    prices.append(close if bars.half_spread is None else np.full(len(close), np.nan))
+    low, high = np.fmin.reduce(prices), np.fmax.reduce(prices)
+    size = np.zeros(len(close)) if bars.volume is None else bars.volume[rows]
+    size, known = np.where(size > 0, size, UNLIMITED), ~np.isnan(low)
+    yield Batch(ends[known], 0, flow.SELL, low[known], size[known])
+    yield Batch(ends[known], 1, flow.BUY, high[known], size[known])
 
 
 def _breaks(

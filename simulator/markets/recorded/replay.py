@@ -3,8 +3,9 @@
 import os
 from copy import copy
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time
 from functools import lru_cache
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -105,12 +106,12 @@ class Replay(Market):
                 one.append(more[one.rows.name].between(self._until, until))
         self._until, given = until, self.parameters
         # A bar that starts at `until` plays no part in the tick at that time.
-        last = min(until - (history.kind != "bars"), _nanoseconds(given.end, NEVER))
+        last = min(until - (history.kind != "bars"), _nanoseconds(given.end, history.zone, NEVER))
         interval = _interval(given, history.kind)
         self._due = clock.decision_times(
             builder.timelines, interval, builder.session, builder.last_time, last
         )
-        self._warming = int(self._due.searchsorted(_nanoseconds(given.start, -NEVER)))
+        self._warming = int(self._due.searchsorted(_nanoseconds(given.start, history.zone, -NEVER)))
 
     def advance(self, ticks: int) -> Tape | None:
         # A block costs some Python calls per instrument, so it stays long when they are many.
@@ -163,10 +164,12 @@ def _version(path: os.PathLike[str]) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def _nanoseconds(moment: datetime | None, unset: int) -> int:
+def _nanoseconds(moment: datetime | None, zone: str, unset: int) -> int:
+    """A date alone begins in the data's zone. A time without an offset is in UTC."""
     if moment is None:
         return unset
-    seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    usual = ZoneInfo(zone) if moment.time() == time.min else UTC
+    seconds = moment.replace(tzinfo=moment.tzinfo or usual).timestamp()
     return min(max(round(seconds * 1e6) * 1000, -NEVER), NEVER)
 
 
@@ -205,10 +208,10 @@ def _record(history: History, choices: str, flat: bool) -> _Recording:
         [clock.last_decisions(one, times, session) for one in timelines] if flat else None
     )
 
-    start = _nanoseconds(given.start, -NEVER)
+    start = _nanoseconds(given.start, history.zone, -NEVER)
     first, stop = (
         times.searchsorted(start),
-        times.searchsorted(_nanoseconds(given.end, NEVER), "right"),
+        times.searchsorted(_nanoseconds(given.end, history.zone, NEVER), "right"),
     )
     if history.kind == "bars" and 0 < first < stop and times[first] > start:
         # Over a weekend, Friday's bar is decided on at the start, and Monday's is traded.
