@@ -12,6 +12,9 @@ from multiprocessing.connection import Connection, wait
 
 from threadpoolctl import threadpool_limits
 
+# Ctrl-C may reach a pool's thread, and is then handled only when the main one wakes.
+WAKE_SECONDS = 0.5
+
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -1,12 +1,16 @@
 import json
 import os
 import shutil
+import signal
+import subprocess
 import sys
+import time
 import tracemalloc
 from html import escape
 
 import numpy as np
 import polars as pl
+import psutil
 import pytest
 
 import tickdesk as td
@@ -388,3 +392,25 @@ def test_what_the_forecast_found_is_in_the_json_and_the_terminal(tmp_path, capsy
     print_findings(findings)
     assert found["sentence"] in capsys.readouterr().out
     assert escape(found["sentence"]) in findings_section(findings)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux trains on other cores")
+@pytest.mark.parametrize(("victim", "status"), [("command", 130), ("worker", 2)])
+def test_ctrl_c_or_a_dead_worker_ends_the_command_and_its_workers(cli, victim, status):
+    words = ["evaluate", "q-learning", "--market", "signal", "--seconds", "600"]
+    words += ["--set", "evaluation.workers=2"]
+    with subprocess.Popen([*cli.command, *words], stderr=subprocess.PIPE, text=True) as command:
+        try:
+            while len(workers := psutil.Process(command.pid).children()) < 2:
+                assert command.poll() is None
+                time.sleep(0.1)
+            # They are ready once their watching thread has started.
+            while min(worker.num_threads() for worker in workers) < 2:
+                time.sleep(0.1)
+            command.send_signal(signal.SIGINT) if victim == "command" else workers[0].kill()
+            message = command.communicate(timeout=120)[1]
+        finally:
+            command.kill()
+    assert (command.returncode, "Traceback" in message) == (status, False)
+    assert ("evaluation.workers=1" in message) == (victim == "worker")
+    assert not any(worker.is_running() for worker in workers)

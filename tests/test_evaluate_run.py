@@ -13,7 +13,10 @@ def traded(run, agents, market, **options):
 
 
 def test_frozen_agents_get_verdicts_on_their_own_fills_and_a_learner_gets_none(cli, tmp_path):
-    agents, quick = ["optimal", "random", "q-learning"], {"rehearsal.steps": 0}
+    agents, quick = (
+        ["optimal", "random", "q-learning"],
+        {"rehearsal.steps": 0, "exploration.budget": 0},
+    )
     accounts = traded(tmp_path / "past", agents, "signal", ticks=1_500, settings=quick)
     result = cli.json("evaluate", "past")
     verdicts = [figures["verdict"] for figures in result["agents"].values()]

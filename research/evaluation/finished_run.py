@@ -154,7 +154,7 @@ def _standing_of(
     learned, kind = bool(figures["exploration_spent"]), None
     if path.exists():
         saved, place = read_kept(path)
-        periods = set(recurring_periods(saved.trained_on, terms, settings))
+        periods = set(recurring_periods(saved.trained_on, terms, for_agents(settings)))
         periods -= {tuple(period) for period in place.avoided}
         learned |= any(start <= last_ns and end >= first_ns for start, end in periods)
         kind = saved.agent

@@ -5,7 +5,7 @@ import multiprocessing
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Future
+from concurrent.futures import BrokenExecutor, Future, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -20,7 +20,7 @@ from ...simulator.settings import Settings
 from ...simulator.support.errors import InputError
 from ...simulator.support.plugins import is_class_reference
 from ...simulator.support.randomness import for_agents
-from ..processes import process_pool, usable_cores
+from ..processes import WAKE_SECONDS, process_pool, usable_cores
 from ..training import train
 from .folds import FEWEST_TICKS, Folds
 from .learning_curve import GreedyCurve, LearningCurve
@@ -59,6 +59,8 @@ class Policies:
             return self._train(*key)
         if key not in self._kept:
             job = self._elsewhere.get(key)
+            while job and not job.done():
+                wait([job], WAKE_SECONDS)
             try:
                 self._kept[key] = job.result() if job else self.train_and_keep(key)
             except BrokenExecutor:

@@ -6,14 +6,12 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from ..processes import process_pool, usable_cores
+from ..processes import WAKE_SECONDS, process_pool, usable_cores
 
 Job = tuple[Any, Callable[[], Any]]
 # Takes jobs, each a key and a call. Yields each key with its result, or with why there is none.
 Workers = Callable[[Iterable[Job]], Iterator[tuple[Any, Any]]]
 
-# Ctrl-C may reach another thread, and is then handled only when this one wakes.
-WAKE_SECONDS = 0.5
 RETRIES = 4
 DIED = f"Its worker died {RETRIES + 1} times."
 
