@@ -18,6 +18,7 @@ from desk_harness import Desk, fills, free_port
 from mock_exchanges import MockBinance, MockKraken
 from test_feed_faults import capture, log_rows, story
 
+from tickdesk.research.evaluation import evaluate_run
 from tickdesk.services.feeds.events import Gap, Quote, Trade
 from tickdesk.services.feeds.events import log_rows as rows_of
 from tickdesk.services.feeds.present import FollowedLog
@@ -68,6 +69,9 @@ def test_a_taker_a_maker_and_a_learner_trade_as_in_a_backtest_of_the_run(shared,
     assert status["agents"]["join-best"]["maker_fills"]
     assert status["agents"]["momentum"]["fills"]
     assert_made_from_its_log(desk.run)
+    judged = evaluate_run(desk.run)["agents"]["momentum"]
+    assert judged["pnl"] == pytest.approx(status["agents"]["momentum"]["pnl"])
+    assert judged["verdict"] != "edge"
     cli.json("backtest", "--market", desk.run, *agents, "--run", "again")
     assert on_time
     for name in on_time:
