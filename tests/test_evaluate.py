@@ -1,16 +1,10 @@
 import json
-import os
 import shutil
-import signal
-import subprocess
-import sys
-import time
 import tracemalloc
 from html import escape
 
 import numpy as np
 import polars as pl
-import psutil
 import pytest
 
 import tickdesk as td
@@ -18,6 +12,7 @@ import tickdesk.agents
 from tickdesk.agents.registry import parse_agent, parse_agents
 from tickdesk.agents.runner import Runner
 from tickdesk.cli.evaluate import print_findings
+from tickdesk.research import shared_work
 from tickdesk.research.evaluation import evaluate, policies, without_charts
 from tickdesk.research.evaluation.folds import choose_folds, holdout_time
 from tickdesk.research.report import findings_section
@@ -346,20 +341,23 @@ def test_state_in_a_helper_module_reaches_no_other_fold_or_seed(tmp_path):
 
 
 def test_other_cores_and_learning_curves_change_no_figure(tmp_path, monkeypatch):
-    settings = on("signal", ticks=200, evaluation__seeds=2, evaluation__steps=20_000)
+    settings = fitted(tmp_path / "q.csv", 1.0).changed(
+        {"evaluation.seeds": 1, "evaluation.folds": 2, "evaluation.steps": 20_000}
+    )
     specs = parse_agents(["q-learning"])
     alone = evaluate(specs, settings.changed({"evaluation.workers": 1}))
+    # This process claims nothing, and cannot train.
+    monkeypatch.setattr(shared_work, "_claim", lambda folder, number: False)
 
-    def train_and_sign(*arguments, **options):
-        (tmp_path / str(os.getpid())).touch()
-        return train(*arguments, **options)
+    def abandoned(work, number):
+        ended = [helper for helper in list(work._helpers.values()) if helper.poll() is not None]
+        assert all(helper.returncode == 0 for helper in ended)
 
-    monkeypatch.setattr(policies, "train", train_and_sign)
+    monkeypatch.setattr(shared_work.SharedWork, "_abandoned", abandoned)
+    monkeypatch.setattr(policies, "train", None)
     spread = evaluate(specs, settings.changed({"evaluation.workers": 2}), curves=False)
     assert alone["agents"]["q-learning"]["fills"]
     assert without_charts(spread) == without_charts(alone)
-    if sys.platform == "linux":
-        assert {file.name for file in tmp_path.iterdir()} - {str(os.getpid())}
 
 
 def test_a_notebooks_learner_is_evaluated_on_a_frame_beside_a_built_in_one():
@@ -392,25 +390,3 @@ def test_what_the_forecast_found_is_in_the_json_and_the_terminal(tmp_path, capsy
     print_findings(findings)
     assert found["sentence"] in capsys.readouterr().out
     assert escape(found["sentence"]) in findings_section(findings)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux trains on other cores")
-@pytest.mark.parametrize(("victim", "status"), [("command", 130), ("worker", 2)])
-def test_ctrl_c_or_a_dead_worker_ends_the_command_and_its_workers(cli, victim, status):
-    words = ["evaluate", "q-learning", "--market", "signal", "--seconds", "600"]
-    words += ["--set", "evaluation.workers=2"]
-    with subprocess.Popen([*cli.command, *words], stderr=subprocess.PIPE, text=True) as command:
-        try:
-            while len(workers := psutil.Process(command.pid).children()) < 2:
-                assert command.poll() is None
-                time.sleep(0.1)
-            # They are ready once their watching thread has started.
-            while min(worker.num_threads() for worker in workers) < 2:
-                time.sleep(0.1)
-            command.send_signal(signal.SIGINT) if victim == "command" else workers[0].kill()
-            message = command.communicate(timeout=120)[1]
-        finally:
-            command.kill()
-    assert (command.returncode, "Traceback" in message) == (status, False)
-    assert ("evaluation.workers=1" in message) == (victim == "worker")
-    assert not any(worker.is_running() for worker in workers)

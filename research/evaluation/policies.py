@@ -1,26 +1,23 @@
-"""Trains a learner for each seed and fold, on other cores where that is safe."""
+"""Trains a learner for each seed and fold, with the other cores' help."""
 
 import itertools
-import multiprocessing
-import sys
 import tempfile
-from collections.abc import Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Future, wait
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from ...agents.built_in import LEARNERS
-from ...agents.inheritance import code_settings
 from ...agents.registry import AgentSpec
 from ...agents.runner import Runner
 from ...simulator.markets.feed import Feed
 from ...simulator.settings import Settings
-from ...simulator.support.errors import InputError
-from ...simulator.support.plugins import is_class_reference
 from ...simulator.support.randomness import for_agents
-from ..processes import WAKE_SECONDS, process_pool, usable_cores
+from ..shared_work import SharedWork, usable_cores
 from ..training import train
 from .folds import FEWEST_TICKS, Folds
 from .learning_curve import GreedyCurve, LearningCurve
@@ -47,7 +44,7 @@ class Policies:
     def __init__(self, settings: Settings, folds: Folds, folder: Path, curves: bool) -> None:
         self._settings, self._folds, self._folder, self._curves = settings, folds, folder, curves
         self._terms = Feed(settings, folds.stream).terms
-        self._elsewhere: dict[Key, Future[FoldTraining]] = {}
+        self._shared: dict[Key, Callable[[], FoldTraining]] = {}
         self._kept: dict[Key, FoldTraining] = {}
 
     def untrained(self, spec: AgentSpec, seed: int) -> Runner:
@@ -58,37 +55,32 @@ class Policies:
         if spec.kind not in LEARNERS:
             return self._train(*key)
         if key not in self._kept:
-            job = self._elsewhere.get(key)
-            while job and not job.done():
-                wait([job], WAKE_SECONDS)
-            try:
-                self._kept[key] = job.result() if job else self.train_and_keep(key)
-            except BrokenExecutor:
-                raise InputError(
-                    f"A process that was training {spec.name} died, perhaps for want of memory. "
-                    "Set evaluation.workers=1 to train one at a time."
-                ) from None
+            shared = self._shared.get(key)
+            self._kept[key] = shared() if shared else self.train_and_keep(key)
         runner = self.untrained(replace(spec, checkpoint=self._path(key)), seed)
         runner.freeze()
         return runner, self._kept[key]
 
     def train_and_keep(self, key: Key) -> FoldTraining:
-        runner, training = self._train(*key)
+        # With one thread everywhere, the result is the same whichever process trains.
+        with threadpool_limits(1):
+            runner, training = self._train(*key)
         runner.save(self._path(key))
         return training
 
     def spread(self, specs: Sequence[AgentSpec], seeds: Sequence[int], stack: ExitStack) -> None:
-        """Start every built-in learner's trainings, in the order in which they will be needed."""
+        """Share out the built-in learners' trainings, in the order in which they are needed."""
         learners = [s for s in specs if s.kind in LEARNERS and s.name in self._folds.learners]
         folds = range(len(self._folds.bounds) - 1)
         keys = [
             (spec, seed, fold) for seed, fold, spec in itertools.product(seeds, folds, learners)
         ]
-        workers = min(self._settings.evaluation.workers or usable_cores(), len(keys))
-        if workers > 1 and _can_fork(self._settings):
-            pool = stack.enter_context(process_pool(workers, "fork"))
+        processes = self._settings.evaluation.workers or usable_cores()
+        if processes > 1 and len(keys) > 1:
             copy = Policies(self._settings, self._folds, self._folder, self._curves)
-            self._elsewhere = {key: pool.submit(copy.train_and_keep, key) for key in keys}
+            calls = [partial(copy.train_and_keep, key) for key in keys]
+            work = stack.enter_context(SharedWork(calls, self._folder, processes))
+            self._shared = {key: partial(work.result, number) for number, key in enumerate(keys)}
 
     def _path(self, key: Key) -> Path:
         spec, seed, fold = key
@@ -127,19 +119,3 @@ def policies_for(
         policies = Policies(settings, folds, Path(folder), curves)
         policies.spread(specs, seeds, stack)
         yield policies
-
-
-def _can_fork(settings: Settings) -> bool:
-    """A fork shares the file that has been read, and needs no guard in the user's script.
-
-    It is not safe on macOS, beside a GPU, or for a user's code, which may use polars' threads.
-    """
-    torch = sys.modules.get("torch")
-    markets = (settings.market.name, str(settings.market.parameters.get("file")))
-    return (
-        sys.platform == "linux"
-        and not multiprocessing.current_process().daemon
-        and not (torch and torch.accelerator.is_available())
-        and not code_settings(settings)
-        and not any(map(is_class_reference, markets))
-    )
