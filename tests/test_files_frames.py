@@ -53,6 +53,17 @@ def test_own_numeric_columns_are_features_unless_some_are_chosen():
     assert features(features=[]) == {}
 
 
+def test_each_ticker_has_its_own_feature():
+    wide = pd.concat({"A": BARS.assign(rsi=1.0), "B": BARS.assign(rsi=2.0)}, axis=1).swaplevel(
+        axis=1
+    )
+    a, b = read_history(wide.join(pd.DataFrame({("vix", ""): 9}, DAYS))).instruments
+    assert [{k: v[0] for k, v in one.features.items()} for one in (a, b)] == [
+        {"vix": 9, "rsi": 1},
+        {"vix": 9, "rsi": 2},
+    ]
+
+
 def test_a_name_follows_the_content_and_reaches_child_processes():
     name = frame_reference(BARS)
     assert name == frame_reference(BARS.copy()) != frame_reference(BARS * 2)

@@ -92,6 +92,20 @@ def test_a_dividend_between_weekly_decisions_is_paid_to_what_was_bought_before_i
     assert (summary["pnl"], summary["carry"]) == (0, 200)
 
 
+@pytest.mark.parametrize(("drift", "error"), [(0, 1e-3), (0.02, 1e-2)])
+def test_holding_and_reinvesting_earns_the_adjusted_closes_return(path, drift, error):
+    """Ten years with a dividend of 1% a quarter, and two splits. Cash is spent a day later."""
+    days = np.arange(2520)
+    adjusted = 20 * np.exp(np.random.default_rng(0).normal(4e-4, 0.01, len(days)).cumsum())
+    factor = 0.99 ** ((days[-1] - days) // 63) / np.select([days < 900, days < 2000], [28, 4], 1)
+    close = (adjusted / factor).round(4)
+    rows = list(zip(close, adjusted.round(6), strict=True))
+    free = {key: 0 for key in FREE if key.startswith("costs")} | {"risk.drift": drift}
+    summary = hold(daily(path, "close,adj close", [rows[0], *rows]), choices=free)
+    assert only(path).splits.value.tolist() == [7, 4]
+    assert 1 + summary["return"] == pytest.approx(adjusted[-1] / adjusted[0], rel=error)
+
+
 def test_rounding_of_the_adjusted_close_is_no_dividend(path):
     close = (100 * np.exp(np.random.default_rng(0).normal(0, 0.01, 300).cumsum())).round(2)
     factor = np.where(np.arange(300) < 150, 0.7 * (1 - 1.5 / close[149]), 0.7)

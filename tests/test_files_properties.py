@@ -20,6 +20,12 @@ SEEDS = [
     "1704153600,5.8,1.0\n1704153601000,5.83,3\n1704153602.5,5.9,2\n",
     "14400152,0,0,494100,300,Q,1,0\n14400547,491800,300,0,0,P,1,0\n",
     "Price,Close,Close\nTicker,A,B\nDate,,\n1/13/24,1,2\n1/14/24,3,4\n",
+    "date,open,close,adj close,dividend,split,funding\n2024-01-02,8,8,4,0,1,.01\n"
+    "2024-01-03,4,4,4,1,2:1,\n2024-01-04,4,-1,-1,0,1,\n",
+    "permno,date,prc,ret,cfacpr\n1,20240102,8,C,2\n1,20240103,-4,0,1\n1,20240104,5,.25,1\n",
+    "time,kind,bid,ask,price,size,side\n1704153600,Q,5,6,,,\n1704153601,T,,,5,1,sell\n"
+    "1704153601,bid_level,,,4,1,\n1704153602,gap,,,,,\n1704153603,Q,4,6,,,\n",
+    '{"data": [{"t": 1704153600, "c": 5, "o": 4}, {"t": 1704153660, "c": 6, "o": 5}]}',
 ]
 SPLINTERS = st.sampled_from(
     [
@@ -59,8 +65,10 @@ def sound_or_refused(path, content, options=None):
     assert history.summary()["rows"] >= 1
     for one in history.instruments:
         assert (one.time[1:] >= one.time[:-1]).all()
-        assert (one.price > 0).all()
-        arrays = [one.price, one.half_spread, one.volume, one.bid_size, one.ask_size]
+        assert np.isfinite(one.price).all()
+        for events in filter(None, (one.splits, one.dividends, one.funding)):
+            assert np.isfinite(events.value).all()
+        arrays = [one.half_spread, one.volume, one.bid_size, one.ask_size]
         for values in (array for array in arrays if array is not None):
             assert values.shape == one.time.shape
             assert (np.isfinite(values) & (values >= 0)).all()

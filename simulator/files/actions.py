@@ -112,8 +112,7 @@ def splits_and_dividends(
             splits = np.where(faint, 1.0 if adjusted else stated, splits)
     stated = columns.get("dividend")
     if not implied:
-        paid = stated is not None and adjusted != "dividends"
-        return splits, stated if paid else np.zeros(len(close))
+        return splits, np.zeros(len(close)) if stated is None or adjusted == "dividends" else stated
 
     rest = steps / splits
     if stated is not None:

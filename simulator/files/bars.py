@@ -107,7 +107,7 @@ def blank_other_scales(rows: Sieve) -> bool:
     for role in rows.columns.keys() & {"open", "high", "low"}:
         rows.columns[role] = np.where(mixed, np.nan, rows.columns[role])
     if adjusted := bool(rows.kept(mixed).mean() > OFF_SCALE):
-        rows.report.notes.append(
+        rows.findings.notes.append(
             "Closes lie outside their bars, so they are taken to be adjusted, and orders fill at "
             "closes."
         )

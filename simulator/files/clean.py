@@ -90,7 +90,7 @@ def _place_bars(rows: Sieve, plan: ColumnPlan, options: FileSettings, session: S
     stamps, stamped = rows.kept(rows.time), options.stamps or plan.stamps
     at_end = stamped == "end" if stamped else bars.look_stamped_at_end(stamps, plan.zone)
     if at_end and not options.stamps:
-        rows.report.notes.append("Bars bear the time of their end (market.stamps).")
+        rows.findings.notes.append("Bars bear the time of their end (market.stamps).")
     starts, ends = bars.spans(stamps, at_end, plan.bar_length)
     rows.time, rows.columns["end"] = rows.time.copy() if at_end else rows.time, rows.time.copy()
     rows.columns["end"][rows.keep] = ends
@@ -123,7 +123,7 @@ def _payments(
     if "dividend" in shown and options.dividends == "pay":
         dividends = shown["dividend"]
     elif "dividend" in shown and (shown["dividend"] != dividends).any():
-        rows.report.notes.append(
+        rows.findings.notes.append(
             "Prices are already adjusted for dividends, so none is paid again "
             f"({option('dividends', 'pay')} if they are not)."
         )

@@ -85,7 +85,7 @@ def _rows(value: Any) -> list[Any]:
         if isinstance(first, list):
             return [list(parts), *zip(*parts.values(), strict=True)]
         if next(iter(parts))[:2].isdigit():
-            return _rows([{"time": when, **record} for when, record in parts.items()])
+            return _rows([{"time": when} | dict(record) for when, record in parts.items()])
         rows = ([when, *(part[when] for part in parts.values())] for when in first)
         return [[_index_name(first), *parts], *rows]
     if not parts:

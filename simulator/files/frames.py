@@ -27,7 +27,7 @@ def frame_reference(frame: Any) -> str:
     """Save a frame until this process ends, and return its name. Equal frames get one name."""
     table = to_polars(frame)
     digest = hashlib.sha256(repr(table.schema).encode())
-    digest.update(table.hash_rows().to_numpy())
+    digest.update(table.hash_rows().to_numpy().tobytes())
     name = FRAME_PREFIX + digest.hexdigest()[:12]
     if not os.path.isdir(os.environ.get(FOLDER_VARIABLE, "")):
         os.environ[FOLDER_VARIABLE] = folder = tempfile.mkdtemp(prefix="tickdesk-frames-")

@@ -14,7 +14,7 @@ SHOWN_INSTRUMENTS = 20
 
 Floats = NDArray[np.float64]
 Times = NDArray[np.int64]  # nanoseconds since 1970, UTC
-Columns = dict[str, Floats]  # by role
+Columns = dict[str, NDArray[Any]]  # by role
 
 MINUTE = 60 * 10**9
 HOUR = 60 * MINUTE

@@ -52,7 +52,7 @@ def _screen(
     wild, splits = np.zeros(len(price), bool), np.ones(len(price))
     first = price if opens is None else np.where(opens > 0, opens, price)
     last = -1  # the latest row that is not held back
-    for row in _suspects(price, first).tolist():
+    for row in map(int, _suspects(price, first)):
         last = row - 1 if row and not wild[row - 1] else last
         now, past = price[row], price[max(last - RECENT_ROWS, 0) : last + 1]
         if now <= 0:

@@ -14,7 +14,7 @@ from .history import Columns, Floats, Times, iso_time, option
 from .naming import Identity, from_file_name, without_counter
 from .parsing import NO_TIME, ParsedFile
 from .plan import ColumnPlan
-from .sieve import LARGEST, Report
+from .sieve import LARGEST, Findings
 from .sources import Source
 
 MAX_INSTRUMENTS = 20_000
@@ -35,18 +35,18 @@ class Piece:
         return next((price for price in prices if not np.isnan(price)), np.nan)
 
 
-def pieces_of(table: ParsedFile, report: Report) -> Iterator[Piece]:
+def pieces_of(table: ParsedFile, findings: Findings) -> Iterator[Piece]:
     time, plan = table.readings[0], table.plan
     timed = time != NO_TIME
-    report.dropped["malformed"] += table.malformed
-    report.dropped["no time"] += int((~timed).sum()) - table.malformed
+    findings.dropped["malformed"] += table.malformed
+    findings.dropped["no time"] += int((~timed).sum()) - table.malformed
     earliest = None
-    for identity, rows in _rows_by_symbol(table, timed, report.dropped):
+    for identity, rows in _rows_by_symbol(table, timed, findings.dropped):
         if not len(stamps := time[rows]):
             continue
         order = time_order(stamps)
         if not isinstance(order, slice):
-            report.notes.append(
+            findings.notes.append(
                 f"{table.source.name}: rows were out of time order, and are sorted."
             )
         stamps = stamps[order]

@@ -49,7 +49,7 @@ def to_mids(rows: Sieve, carry: bool) -> None:
     drop("empty", np.isnan(bid) & np.isnan(ask))
     if one_sided := carry and int((np.isnan(bid + ask) & keep).sum()):
         bid, ask = _carry(time, bid, "bid", columns), _carry(time, ask, "ask", columns)
-        rows.report.notes.append(
+        rows.findings.notes.append(
             f"{rows.name}: {one_sided:,} one-sided row(s) keep the last other side."
         )
     drop("empty", np.isnan(bid) | np.isnan(ask))

@@ -21,7 +21,7 @@ from .parsing import NO_TIME, ParsedFile, parse_file
 from .pieces import Piece, by_instrument, follow_on, join, pieces_of, select
 from .plan import ColumnPlan
 from .sessions import Session
-from .sieve import Report, Sieve
+from .sieve import Findings, Sieve
 from .sources import Allowance, Source, find_sources
 from .times import check_zone
 from .vendors import is_named
@@ -49,29 +49,29 @@ def read_history(paths: Any, options: FileSettings | None = None, depth: bool = 
     _settle_date_order(tables)
 
     always = ["empty", *(("crossed", "stub quote") if plan.kind in ("quotes", "book") else ())]
-    report = Report(Counter(dict.fromkeys(always, 0)), [n for one in tables for n in one.notes])
+    findings = Findings(Counter(dict.fromkeys(always, 0)), [n for one in tables for n in one.notes])
     rows = sum(len(table.readings[0]) for table in tables)
     files = tuple(str(table.source) for table in tables)
     venue = next(filter(None, (table.plan.venue for table in tables)), None)
-    pieces = select(_gathered(tables, report), options.symbols)
+    pieces = select(_gathered(tables, findings), options.symbols)
     first = min(one.time[0] for some in pieces.values() for one in some)
     last = max(one.time[-1] for some in pieces.values() for one in some)
-    found = (_instrument(name, pieces.pop(name), plan, options, report) for name in list(pieces))
+    found = (_instrument(name, pieces.pop(name), plan, options, findings) for name in list(pieces))
     instruments = tuple(filter(None, found))
 
-    counts = {why: count for why, count in report.dropped.items() if count or why in always}
+    counts = {why: count for why, count in findings.dropped.items() if count or why in always}
     if not instruments:
         raise InputError(
             f"{files[0]} has no usable row ({describe_counts(counts)}). Check which column "
             f"is which, and name them with {option('columns', 'ROLE=NAME')}."
         )
-    if report.dropped["crossed"] > rows / 2:
+    if findings.dropped["crossed"] > rows / 2:
         raise InputError(
             f"{files[0]}: the bid is above the ask in most rows, so the two look swapped. "
             f"Name them with {option('columns', 'bid=NAME')}, and likewise ask."
         )
     fees = crypto_fees(venue, instruments, sources[0].place)
-    notes = list(dict.fromkeys([*_describe_payments(instruments), *report.notes]))
+    notes = list(dict.fromkeys([*_describe_payments(instruments), *findings.notes]))
     return History(
         kind=plan.kind,
         instruments=instruments,
@@ -88,13 +88,13 @@ def read_history(paths: Any, options: FileSettings | None = None, depth: bool = 
     )
 
 
-def _gathered(tables: list[ParsedFile], report: Report) -> dict[str, list[Piece]]:
+def _gathered(tables: list[ParsedFile], findings: Findings) -> dict[str, list[Piece]]:
     named = any(table.symbol is not None or "" not in table.plan.groups for table in tables)
     pieces: list[Piece] = []
     while tables:  # popped, so that a table's memory goes once its pieces are copied
-        pieces += pieces_of(tables.pop(0), report)
+        pieces += pieces_of(tables.pop(0), findings)
     if not named and len({piece.identity for piece in pieces}) > 1 and follow_on(pieces):
-        report.notes.append(
+        findings.notes.append(
             "The files follow one another in time and price, so they are one history."
         )
         return {pieces[0].source.path.resolve().parent.name: pieces}
@@ -102,7 +102,7 @@ def _gathered(tables: list[ParsedFile], report: Report) -> dict[str, list[Piece]
 
 
 def _instrument(
-    name: str, pieces: list[Piece], plan: ColumnPlan, options: FileSettings, report: Report
+    name: str, pieces: list[Piece], plan: ColumnPlan, options: FileSettings, findings: Findings
 ) -> Instrument | None:
     """Clean an instrument's rows. Trades in files of their own join its quotes."""
     halves = []
@@ -111,7 +111,7 @@ def _instrument(
         if not own:
             halves.append(None)
             continue
-        rows = Sieve(name, *join(own, report.dropped), report)
+        rows = Sieve(name, *join(own, findings.dropped), findings)
         if plan.kind == "bars" and is_named("currencies", name) and not options.size_scale:
             rows.columns.pop("volume", None)  # currencies have no tape: it counts ticks or lots
         halves.append(clean(rows, own[0].source.path, own[0].plan, options))
@@ -122,7 +122,7 @@ def _instrument(
             f"{_holds(plan)}. Give the two halves of a pair one symbol, or use one kind of file."
         )
     if main is None:
-        report.notes.append(f"{name} has no usable row, and is left out.")
+        findings.notes.append(f"{name} has no usable row, and is left out.")
     elif tape and tape.end is not None:  # bars of trades beside bars of quotes
         row = np.minimum(tape.time.searchsorted(main.time), len(tape.time) - 1)
         parts = {

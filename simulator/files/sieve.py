@@ -11,7 +11,7 @@ LARGEST = 1e18  # past any price or size; some feeds write 2**63 - 1 for "none"
 
 
 @dataclass
-class Report:
+class Findings:
     """What a reading left out or assumed."""
 
     dropped: Counter[str] = field(default_factory=Counter)
@@ -21,18 +21,18 @@ class Report:
 class Sieve:
     """Rows are in time order. Columns are taken out as they are used, to keep memory down."""
 
-    def __init__(self, name: str, time: Times, columns: Columns, report: Report) -> None:
-        self.name, self.time, self.columns, self.report = name, time, columns, report
+    def __init__(self, name: str, time: Times, columns: Columns, findings: Findings) -> None:
+        self.name, self.time, self.columns, self.findings = name, time, columns, findings
         self.keep = np.ones(len(time), dtype=bool)
 
     def drop(self, reason: str, faulty: np.ndarray) -> None:
         """Each row is counted under its first fault."""
-        self.report.dropped[reason] += int(np.count_nonzero(faulty & self.keep))
+        self.findings.dropped[reason] += int(np.count_nonzero(faulty & self.keep))
         self.keep &= ~faulty
 
     def drop_kept(self, reason: str, faulty: np.ndarray) -> None:
         """The same, for a test of only the rows still kept."""
-        self.report.dropped[reason] += int(np.count_nonzero(faulty))
+        self.findings.dropped[reason] += int(np.count_nonzero(faulty))
         if faulty.any():
             self.keep[self.keep] = ~faulty
 

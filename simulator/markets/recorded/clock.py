@@ -10,7 +10,7 @@ from ...files.history import HOUR, MINUTE
 from ...files.sessions import Session
 from ...support.errors import InputError
 from ...support.kernels import Floats, kernel
-from .timeline import NEVER, NO_TIMES, STALE_NS, Timeline
+from .series import NEVER, NO_TIMES, STALE_NS, PriceSeries
 
 UNITS = {"ms": 10**6, "s": 10**9, "m": MINUTE, "min": MINUTE, "h": HOUR, "d": DAY_NS}
 # An instrument has ended once others have traded on this many days without it.
@@ -33,13 +33,13 @@ def parse_interval(text: str) -> int:
 
 
 def decision_times(
-    timelines: Sequence[Timeline], interval: int, session: Session, after: int | None, until: int
+    series: Sequence[PriceSeries], interval: int, session: Session, after: int | None, until: int
 ) -> Floats:
     """Return the moment of the first price, then each with something new, up to `until`.
 
     With `after`, go on from the decision at that time.
     """
-    listed = [one for one in timelines if len(one.known)]
+    listed = [one for one in series if len(one.known)]
     if not listed:
         return NO_TIMES
     first = min(int(one.known[0]) for one in listed) if after is None else after
@@ -56,10 +56,10 @@ def decision_times(
 
 
 def _on_every_interval(
-    timelines: Sequence[Timeline], times: Floats, interval: int, session: Session, until: int
+    series: Sequence[PriceSeries], times: Floats, interval: int, session: Session, until: int
 ) -> Floats:
     """Within a session a quote stands until it is stale, so the clock goes on without news."""
-    news = (known for one in timelines for known in one.news())
+    news = (known for one in series for known in one.news())
     last = max(known[at - 1] for known in news if (at := known.searchsorted(times[0], "right")))
     starts = np.append(-(-last // interval) * interval, times[1:])
     stops = np.append(starts[1:] - 1, starts[-1] if until == NEVER else until)
@@ -79,15 +79,15 @@ def _distinct(ordered: Floats) -> Floats:
     return ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered
 
 
-def _after_each_fill(timelines: Sequence[Timeline], times: Floats) -> Floats:
+def _after_each_fill(series: Sequence[PriceSeries], times: Floats) -> Floats:
     """Skip ticks that fall while an order is in flight: they would carry its fill early."""
-    if timelines[0].kind == "bars":
+    if series[0].kind == "bars":
         return times
-    landed = times + timelines[0].latency
-    if not timelines[0].quoted:
+    landed = times + series[0].latency
+    if not series[0].quoted:
         landed[:] = NEVER
         for span in (slice(start, start + 2**18) for start in range(0, len(times), 2**18)):
-            for one in timelines:
+            for one in series:
                 fills = one.fills(times[span], one.latest(times[span]))
                 np.minimum(landed[span], fills.time, out=landed[span])
     return times if (landed[:-1] <= times[1:]).all() else times[_once_landed(times, landed)]
@@ -103,14 +103,14 @@ def _once_landed(times: Floats, landed: Floats) -> Floats:
     return keep
 
 
-def ends(timelines: Sequence[Timeline], times: Floats) -> Floats:
+def ends(series: Sequence[PriceSeries], times: Floats) -> Floats:
     """Return the tick at which each instrument counts as ended, or NEVER.
 
     That is days after its last row, so that until then an end looks just like a pause.
     """
     days, firsts = np.unique(times // DAY_NS, return_index=True)
-    found = np.full(len(timelines), NEVER)
-    for index, one in enumerate(timelines):
+    found = np.full(len(series), NEVER)
+    for index, one in enumerate(series):
         seen = min(times.searchsorted(one.known[-1]), len(times) - 1)
         day = days.searchsorted(times[seen] // DAY_NS) + DAYS_TO_AN_END
         if day < len(days):
@@ -120,7 +120,7 @@ def ends(timelines: Sequence[Timeline], times: Floats) -> Floats:
     return found
 
 
-def last_decisions(one: Timeline, times: Floats, session: Session) -> tuple[Floats, Floats]:
+def last_decisions(one: PriceSeries, times: Floats, session: Session) -> tuple[Floats, Floats]:
     """Return each day's last tick whose order still fills that day, and when its trading is over.
 
     A whole file stands for the exchange's calendar, which traders know in advance.

@@ -10,7 +10,7 @@ from ...core import flow
 from ...files.bars import SHORTEST_DAY
 from ...files.sessions import Session
 from ...support.kernels import Floats, Records, kernel
-from .timeline import NEVER, Timeline
+from .series import NEVER, PriceSeries
 
 # The size of a trade that the data does not give.
 UNLIMITED = 1e15
@@ -30,11 +30,11 @@ class Batch(NamedTuple):
 
 
 def flow_of(
-    timelines: Sequence[Timeline], times: Floats, before: Floats, arrives: Floats, session: Session
+    series: Sequence[PriceSeries], times: Floats, before: Floats, arrives: Floats, session: Session
 ) -> tuple[Records, Floats]:
     """arrives is [ticks, instruments]: whether the order of the tick before meets a market."""
     events, counts = [], []
-    for index, one in enumerate(timelines):
+    for index, one in enumerate(series):
         ticks = np.flatnonzero(arrives[:, index] & (times > before))
         arrivals = before[ticks] + (0 if one.kind == "bars" else one.latency)
         batches = [Batch(arrivals, -1 if one.kind == "bars" else ORDERS, flow.ARRIVAL, tick=ticks)]
@@ -67,7 +67,7 @@ def _in_order(batches: list[Batch], times: Floats, start: int) -> tuple[Records,
     return events, np.bincount(tick, minlength=len(times))
 
 
-def _sides(one: Timeline, rows: slice | Floats) -> tuple[Floats, Floats, Floats, Floats]:
+def _sides(one: PriceSeries, rows: slice | Floats) -> tuple[Floats, Floats, Floats, Floats]:
     """Return bids, asks and their sizes. A size of 0 is unknown."""
     mid, half_spread = one.rows.price[rows], one.half_spread[rows]
     sizes = (one.rows.bid_size, one.rows.ask_size)
@@ -75,7 +75,7 @@ def _sides(one: Timeline, rows: slice | Floats) -> tuple[Floats, Floats, Floats,
     return mid - half_spread, mid + half_spread, bid_size, ask_size
 
 
-def _quotes(one: Timeline, rows: slice) -> Iterator[Batch]:
+def _quotes(one: PriceSeries, rows: slice) -> Iterator[Batch]:
     """Give each side that has changed. The one that moves away comes first, so none crosses."""
     numbers = np.arange(rows.start, rows.stop)
     now, then = _sides(one, rows), _sides(one, np.maximum(numbers - 1, 0))
@@ -88,7 +88,7 @@ def _quotes(one: Timeline, rows: slice) -> Iterator[Batch]:
         yield Batch(one.known[rows][new], rank[new], kind, price[new], size[new])
 
 
-def _trades(one: Timeline, times: Floats, before: Floats) -> Iterator[Batch]:
+def _trades(one: PriceSeries, times: Floats, before: Floats) -> Iterator[Batch]:
     if one.rows.trades is None:
         return
     trades = one.rows.trades.between(before[0] + 1, times[-1] + 1)
@@ -146,7 +146,7 @@ def _move_before_its_quote(
             q -= 1
 
 
-def _levels(one: Timeline, arrivals: Floats, ticks: Floats) -> Iterator[Batch]:
+def _levels(one: PriceSeries, arrivals: Floats, ticks: Floats) -> Iterator[Batch]:
     """Give the book behind the best, as it stands when each order arrives."""
     depth = one.read_depth() if one.read_depth else one.rows.depth
     if depth is None or not len(depth.time):
@@ -164,7 +164,7 @@ def _levels(one: Timeline, arrivals: Floats, ticks: Floats) -> Iterator[Batch]:
         )
 
 
-def _bars(one: Timeline, rows: slice, times: Floats, before: Floats) -> Iterator[Batch]:
+def _bars(one: PriceSeries, rows: slice, times: Floats, before: Floats) -> Iterator[Batch]:
     """A bar is a sale at its low and a purchase at its high."""
     bars, ends = one.rows, one.known[rows]
     close = bars.price[rows]
@@ -184,7 +184,7 @@ def _bars(one: Timeline, rows: slice, times: Floats, before: Floats) -> Iterator
 
 
 def _breaks(
-    one: Timeline, rows: slice, times: Floats, before: Floats, session: Session
+    one: PriceSeries, rows: slice, times: Floats, before: Floats, session: Session
 ) -> Iterator[Batch]:
     """Resting orders do not outlast a silence, an outage or a session."""
     numbers = np.arange(max(rows.start - 1, 0), rows.stop)

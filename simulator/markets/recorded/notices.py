@@ -12,7 +12,7 @@ from ...settings.files import FileSettings
 from ...support.kernels import Floats
 from ...support.text import counted
 from ..base import POSITION_VALUE
-from .timeline import Timeline
+from .series import PriceSeries
 
 FILLS = dict.fromkeys(("quotes", "book"), "the quote {:g} ms later") | {
     "trades": "the first trade after {:g} ms",
@@ -47,9 +47,9 @@ def of_the_clock(
     ]
 
 
-def of_listings(timelines: Sequence[Timeline], ends: Floats, first: int, last: int) -> list[str]:
-    late = [one.rows.name for one in timelines if first < one.known[0] <= last]
-    gone = [one for one, end in zip(timelines, ends, strict=True) if first < end <= last]
+def of_listings(series: Sequence[PriceSeries], ends: Floats, first: int, last: int) -> list[str]:
+    late = [one.rows.name for one in series if first < one.known[0] <= last]
+    gone = [one for one, end in zip(series, ends, strict=True) if first < end <= last]
     said = [f"{_few(late)} listed after the start, and traded from then on."] if late else []
     for one in gone[:NAMED]:
         said.append(
@@ -73,19 +73,19 @@ def of_a_small_position(name: str, value: float) -> str:
     )
 
 
-def of_thin_trading(timelines: Sequence[Timeline], largest: ArrayLike, ticks: int) -> list[str]:
-    usual = np.array([_usual_volume(one, ticks) for one in timelines])
+def of_thin_trading(series: Sequence[PriceSeries], largest: ArrayLike, ticks: int) -> list[str]:
+    usual = np.array([_usual_volume(one, ticks) for one in series])
     times = np.divide(largest, usual, out=np.zeros(len(usual)), where=usual > 0)
     if times.max() <= THIN:
         return []
     return [
-        f"The largest position in {timelines[times.argmax()].rows.name} is "
+        f"The largest position in {series[int(times.argmax())].rows.name} is "
         f"{times.max():,.0f} times a tick's volume, so impact will outweigh all else. Lower "
         "risk.max_position, or if sizes count lots, set market.size_scale."
     ]
 
 
-def _usual_volume(one: Timeline, ticks: int) -> float:
+def _usual_volume(one: PriceSeries, ticks: int) -> float:
     if one.rows.volume is not None:
         return one.traded[-1] / min(ticks, len(one.known))
     return 0.0 if one.rows.bid_size is None else float(one.rows.bid_size.mean())

@@ -24,8 +24,8 @@ from ..features import FEATURES
 from ..paths import split_paths
 from . import clock, notices
 from .estimates import position_value
+from .series import NEVER, NO_TIMES, PriceSeries
 from .ticks import TickBuilder
-from .timeline import NEVER, NO_TIMES, Timeline
 
 DEFAULT_INTERVAL = "1s"
 BUILT_AT_ONCE = 2**19  # instrument-ticks
@@ -40,7 +40,7 @@ LOOK_BACK_NS = 10**9
 class _Recording:
     """What every replay of the same whole history and parameters shares."""
 
-    timelines: list[Timeline]
+    series: list[PriceSeries]
     times: Floats  # of all ticks, with those that only warm the features
     first: int  # how many those are
     first_time: int  # which the first tick after them bears
@@ -81,14 +81,14 @@ class Replay(Market):
         session = Session(given.session, history.zone)
         if until_ns is None:
             recording = _record(history, given.model_dump_json(), flat)
-            self._builder = TickBuilder(recording.timelines, session, given.volume, flat)
+            self._builder = TickBuilder(recording.series, session, given.volume, flat)
             self._builder.ends = recording.ends
             self._builder.last_decisions = recording.last_decisions
             self._due, self._warming = recording.times, recording.first
             self._first_time, self.length = recording.first_time, len(self._due) - self._warming
             self.notices += recording.notices
         else:
-            self._builder = TickBuilder(_timelines(history, given), session, given.volume, flat)
+            self._builder = TickBuilder(_empty_series(history, given), session, given.volume, flat)
             self.extend(history, until_ns)
         self.conventions = self._conventions(history)
 
@@ -99,7 +99,7 @@ class Replay(Market):
         """
         builder, until = self._builder, NEVER if until_ns is None else max(until_ns, self._until)
         more = {one.name: one for one in history.instruments}
-        for one in builder.timelines:
+        for one in builder.series:
             if builder.last_time is not None:
                 one.forget(builder.last_time - LOOK_BACK_NS)
             if one.rows.name in more:
@@ -109,7 +109,7 @@ class Replay(Market):
         last = min(until - (history.kind != "bars"), _nanoseconds(given.end, history.zone, NEVER))
         interval = _interval(given, history.kind)
         self._due = clock.decision_times(
-            builder.timelines, interval, builder.session, builder.last_time, last
+            builder.series, interval, builder.session, builder.last_time, last
         )
         self._warming = int(self._due.searchsorted(_nanoseconds(given.start, history.zone, -NEVER)))
 
@@ -130,14 +130,14 @@ class Replay(Market):
     def _build(self, ticks: int) -> Tape:
         times, self._due = self._due[:ticks], self._due[ticks:]
         # Rows that keep coming are forgotten, maybe before anyone asks for the flow.
-        kept = None if self._whole else [copy(one) for one in self._builder.timelines]
+        kept = None if self._whole else [copy(one) for one in self._builder.series]
         return self._builder.build(times, kept)
 
     def _conventions(self, history: History) -> Conventions:
         """Size each instrument by its price at the first tick, if it has one by then."""
-        timelines, first = self._builder.timelines, self._due[self._warming :][:1]
+        series, first = self._builder.series, self._due[self._warming :][:1]
         sizes, capital = np.zeros(self.count), 0.0
-        for index, one in enumerate(timelines):
+        for index, one in enumerate(series):
             row = one.latest(first)[0] if len(first) else -1
             if row >= 0 and first[0] < self._builder.ends[index]:
                 capital += (value := position_value(one.kind, one.rows, row))
@@ -147,7 +147,7 @@ class Replay(Market):
         sizes = np.where(sizes > 0, sizes, POSITION_VALUE)
         if self.length:
             largest = self.settings.risk.max_position or sizes * (sizes != POSITION_VALUE)
-            self.notices += notices.of_thin_trading(timelines, largest, len(self._due))
+            self.notices += notices.of_thin_trading(series, largest, len(self._due))
         taker, maker = history.fees or (Conventions.fee_bps, None)
         return Conventions(
             max_position=sizes.tolist(),
@@ -181,9 +181,9 @@ def _interval(given: FileSettings, kind: str) -> int:
     return clock.parse_interval(_interval_name(given, kind))
 
 
-def _timelines(history: History, given: FileSettings) -> list[Timeline]:
+def _empty_series(history: History, given: FileSettings) -> list[PriceSeries]:
     timing = _interval(given, history.kind), round(given.latency_ms * 1e6)
-    return [Timeline(history.kind, one.name, *timing) for one in history.instruments]
+    return [PriceSeries(history.kind, one.name, *timing) for one in history.instruments]
 
 
 # Training and evaluation open the same market many times. `versions` renews a changed file.
@@ -196,17 +196,15 @@ def _read(paths: tuple[str, ...], choices: str, versions: object) -> History:
 @lru_cache(maxsize=1)
 def _record(history: History, choices: str, flat: bool) -> _Recording:
     given = FileSettings.model_validate_json(choices)
-    timelines = _timelines(history, given)
-    for index, (one, rows) in enumerate(zip(timelines, history.instruments, strict=True)):
+    series = _empty_series(history, given)
+    for index, (one, rows) in enumerate(zip(series, history.instruments, strict=True)):
         one.append(rows)
         if deeper := history.with_depth:
             one.read_depth = lambda deeper=deeper, at=index: deeper().instruments[at].depth
     session = Session(given.session, history.zone)
-    times = clock.decision_times(timelines, _interval(given, history.kind), session, None, NEVER)
-    ends = clock.ends(timelines, times)
-    last_decisions = (
-        [clock.last_decisions(one, times, session) for one in timelines] if flat else None
-    )
+    times = clock.decision_times(series, _interval(given, history.kind), session, None, NEVER)
+    ends = clock.ends(series, times)
+    last_decisions = [clock.last_decisions(one, times, session) for one in series] if flat else None
 
     start = _nanoseconds(given.start, history.zone, -NEVER)
     first, stop = (
@@ -215,9 +213,7 @@ def _record(history: History, choices: str, flat: bool) -> _Recording:
     )
     if history.kind == "bars" and 0 < first < stop and times[first] > start:
         # Over a weekend, Friday's bar is decided on at the start, and Monday's is traded.
-        begun = (
-            np.diff(one.rows.time.searchsorted([times[first - 1], start])) for one in timelines
-        )
+        begun = (np.diff(one.rows.time.searchsorted([times[first - 1], start])) for one in series)
         first -= not any(begun)
     if stop - first < 2:
         raise InputError(
@@ -229,8 +225,8 @@ def _record(history: History, choices: str, flat: bool) -> _Recording:
     said = notices.of_the_clock(
         history, given, _interval_name(given, history.kind), first_time, times[first:stop]
     )
-    said += notices.of_listings(timelines, ends, times[first], times[stop - 1])
+    said += notices.of_listings(series, ends, times[first], times[stop - 1])
     skipped = 0 if given.warm_up else int(first)
     return _Recording(
-        timelines, times[skipped:stop], int(first) - skipped, first_time, ends, last_decisions, said
+        series, times[skipped:stop], int(first) - skipped, first_time, ends, last_decisions, said
     )

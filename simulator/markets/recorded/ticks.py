@@ -13,12 +13,12 @@ from ...support.kernels import Floats, Records
 from ..features import FeatureEstimator
 from .estimates import StepEstimator, running_volume
 from .events import flow_of
-from .timeline import NEVER, Timeline
+from .series import NEVER, PriceSeries
 
 LARGEST_FEATURE = 1e18
 # Planes of the array in which a block is gathered, an instrument at a time.
 MID, HALF_SPREAD, BID_SIZE, ASK_SIZE, SIZE, STEP, SHARES, STATUS, CLOSING, *FILL = range(
-    9 + len(FILL_QUOTE)
+    9 + len(FILL_QUOTE.names or ())
 )
 
 
@@ -29,24 +29,24 @@ class TickBuilder:
     """
 
     def __init__(
-        self, timelines: Sequence[Timeline], session: Session, volume: float | None, flat: bool
+        self, series: Sequence[PriceSeries], session: Session, volume: float | None, flat: bool
     ) -> None:
-        self.timelines, self.session, self.flat = timelines, session, flat
-        count = len(timelines)
+        self.series, self.session, self.flat = series, session, flat
+        count = len(series)
         self.last_time: int | None = None
         self.ends = np.full(count, NEVER)
         self.last_decisions: Sequence[tuple[Floats, Floats]] | None = None
         self._volume = (np.full(count, volume or 0.0), np.zeros(count))
         self._features, self._steps = FeatureEstimator(count), StepEstimator(count)
 
-    def build(self, times: Floats, flow_rows: Sequence[Timeline] | None = None) -> Tape:
+    def build(self, times: Floats, flow_rows: Sequence[PriceSeries] | None = None) -> Tape:
         """Make the ticks at these times. The flow is made later, from `flow_rows` if given."""
         before = np.append(times[0] if self.last_time is None else self.last_time, times[:-1])
         self.last_time = int(times[-1])
-        names = max((one.rows.features for one in self.timelines), key=len)
-        planes = np.zeros((len(self.timelines), FILL[-1] + 1 + len(names), len(times)))
+        names = max((one.rows.features for one in self.series), key=len)
+        planes = np.zeros((len(self.series), FILL[-1] + 1 + len(names), len(times)))
         planes[:, SHARES], planes[:, STATUS] = 1.0, UNLISTED
-        for index, one in enumerate(self.timelines):
+        for index, one in enumerate(self.series):
             if len(one.known) and (first := times.searchsorted(one.known[0])) < len(times):
                 self._gather(index, times[first:], before[first:], planes[index, :, first:])
         planes = np.ascontiguousarray(planes.transpose(1, 2, 0))
@@ -60,7 +60,7 @@ class TickBuilder:
             features = np.concatenate([features, extras], axis=2, dtype=np.float32)
         features.clip(-LARGEST_FEATURE, LARGEST_FEATURE, out=features)
         arrives = fill_quotes["cost_scale"] > 0
-        make = partial(flow_of, flow_rows or self.timelines, times, before, arrives, self.session)
+        make = partial(flow_of, flow_rows or self.series, times, before, arrives, self.session)
         return Tape(times.copy(), quotes, fill_quotes, features, flow=Flow(make))
 
     def _quotes(self, planes: Floats) -> tuple[Records, Floats]:
@@ -72,16 +72,16 @@ class TickBuilder:
         # Data without volume says nothing of thin trading.
         quotes["eta"][volume == 0], quotes["volume"][volume == 0] = 0.0, 1.0
         quotes["status"], quotes["closing"] = planes[STATUS], planes[CLOSING]
-        if self.timelines[0].quoted:
+        if self.series[0].quoted:
             quotes["bid_size"], quotes["ask_size"] = bid, ask
-        spread = half_spread * any(one.rows.half_spread is not None for one in self.timelines)
+        spread = half_spread * any(one.rows.half_spread is not None for one in self.series)
         estimate = self._steps.update(mid, spread, planes[SHARES])
         quotes["tick_size"] = np.where(planes[STEP] > 0, planes[STEP], estimate)
         return quotes, features
 
     def _gather(self, index: int, times: Floats, before: Floats, out: Floats) -> None:
         """Fill in one instrument's planes, for ticks at which it has been listed."""
-        one = self.timelines[index]
+        one = self.series[index]
         rows, seen = one.rows, one.latest(np.append(before[0], times))
         now, then = seen[1:], seen[:-1]
         out[MID], out[HALF_SPREAD] = rows.price[now], one.half_spread[now]
@@ -123,7 +123,7 @@ class TickBuilder:
             out[funding] += _total(rows.funding, due, before, times)
 
     def _closing(self, index: int, times: Floats) -> Floats:
-        one = self.timelines[index]
+        one = self.series[index]
         if self.last_decisions is not None:
             starts, stops = self.last_decisions[index]
             day = starts.searchsorted(times, side="right") - 1

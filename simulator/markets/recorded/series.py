@@ -24,7 +24,7 @@ class Fills(NamedTuple):
     row: Floats  # the row whose spread applies
 
 
-class Timeline:
+class PriceSeries:
     """Takes rows block by block, and restates them in the first row's shares.
 
     A split is thus no gain or loss, and changes nothing that came before it.
@@ -59,7 +59,7 @@ class Timeline:
 
     def forget(self, time: int) -> None:
         """Drop the rows that no tick from this time on can need."""
-        if (first := self.latest(np.array([time]))[0] - 1) <= 0:
+        if (first := int(self.latest(np.array([time]))[0]) - 1) <= 0:
             return
         count, depth = len(self.known), self.rows.depth
         if depth is not None and len(earlier := depth.time[depth.time <= time]):
