@@ -31,7 +31,7 @@ TABLE_BINS = (64, 32, 12)
 # What a split must explain, in units of χ².
 SPLIT_GAIN = 9.0
 # What a richer model must add out of fold: in units of χ², and as a share.
-RICHER_GAIN, RICHER_SHARE = 6.0, 0.02
+RICHER_GAIN, RICHER_SHARE = 9.0, 0.02
 LEAST_T = 2.0
 
 
@@ -60,11 +60,11 @@ def validate(evidence: Evidence, screen: Screen) -> Validated | None:
         fitted: list[tuple[Term | None, Floats]] = [(None, one) for one in linear.fit(train)]
         if curved:
             table = _fit_table(evidence, screen, train)
-            fitted.insert(1, (table, linear.fit(train, evidence.whiten(table.read(panel)))[0]))
+            fitted.insert(2, (table, linear.fit(train, evidence.whiten(table.read(panel)))[1]))
         return fitted
 
     panel = evidence.panel
-    held_out: Floats = np.zeros((len(PENALTIES) + curved, *evidence.target.shape), np.float32)
+    held_out: Floats = np.zeros((1 + len(PENALTIES) + curved, *evidence.target.shape), np.float32)
     for train, test in folds:
         for forecast, (table, weights) in zip(held_out, models(train), strict=True):
             forecast[test] = np.tensordot(weights.astype(np.float32), linear.values[:, test], 1)
@@ -100,7 +100,10 @@ class _Lasso:
         self._moments = self._products_with(evidence.target)
 
     def fit(self, train: Floats, explained: Floats | None = None) -> Floats:
-        """Return weights, [PENALTIES, terms], for the target less what is already explained."""
+        """Return weights, [models, terms], for the target less what is already explained.
+
+        The first model is the best term alone. The others are the lasso's, by PENALTIES.
+        """
         offered = self._offered[train.tobytes()]
         places = np.flatnonzero([term in offered for term in self.terms])
         moments = self._moments - (0 if explained is None else self._products_with(explained))
@@ -115,14 +118,16 @@ class _Lasso:
         # A square root of the Gram matrix stands in for all the samples.
         sizes, axes = np.linalg.eigh(gram)
         real = sizes > 1e-5 * sizes[-1]
-        weights = np.zeros((len(PENALTIES), len(self.terms)))
+        weights = np.zeros((1 + len(PENALTIES), len(self.terms)))
         if not real.any():
             return weights
+        best = np.abs(moment).argmax()
+        weights[0, places[best]] = moment[best] / (gram[best, best] * units[best] + 1e-30)
         roots = np.sqrt(sizes[real])
         design, target = (axes[:, real] * roots).T, moment @ axes[:, real] / roots
         alphas: Any = np.array(PENALTIES) / len(design)
         path = lasso_path(design, target, alphas=alphas, max_iter=100_000)[1].T
-        for penalty, lasso, out in zip(PENALTIES, path, weights, strict=True):
+        for penalty, lasso, out in zip(PENALTIES, path, weights[1:], strict=True):
             refit = penalty >= REFITTED
             chosen = _least_squares(design, target, lasso != 0, variance) if refit else lasso
             out[places] = chosen / units
