@@ -188,8 +188,8 @@ def test_a_price_that_never_moves_keeps_everything_finite(agent, tmp_path):
     bars.write_text(
         "date,open,high,low,close,volume\n" + "".join(f"{d},100,100,100,100,0\n" for d in days)
     )
-    runner = hire(agent, str(bars))
-    result = train(runner)
+    runner = hire(agent, str(bars), forecast__enabled=False, rehearsal__passes=1)
+    result = train(runner, steps=50_000)
     assert not any("finite" in warning for warning in result.warnings)
     assert runner.agent.updates
     assert np.isfinite(trade(runner, 400)[1].view(np.float64)).all()

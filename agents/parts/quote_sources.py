@@ -7,6 +7,10 @@ from .experience import Transitions
 from .sources import Sampled, Values
 from .states import HELD, RISK
 
+# In volatilities. An action must beat resting at the best price by this much, or noise in its
+# value would keep giving up the place in the queue.
+MARGIN = 0.05
+
 
 class PricedQuotes(Sampled):
     """A place in a queue is known only to the order that held it, so rewards are sampled.
@@ -17,12 +21,13 @@ class PricedQuotes(Sampled):
     recipe = "queues"
 
     def costs(self, states: Floats) -> Floats:
-        return self.space.costs(states, states[:HELD])
+        unusual = (self.space.actions != self.space.BEST)[:, None]
+        return self.space.costs(states, states[:HELD]) + unusual * (MARGIN * states[HELD])
 
     def rewards(self, batch: Transitions) -> tuple[Floats, Floats]:
         actions = batch.action[None]
-        cost = np.take_along_axis(self.costs(batch.states), self.space.index(actions), 0)
-        return actions, batch.reward + cost
+        costs = self.space.costs(batch.states, batch.states[:HELD])
+        return actions, batch.reward + np.take_along_axis(costs, self.space.index(actions), 0)
 
 
 class CounterfactualFills(Sampled):
