@@ -53,6 +53,7 @@ class Portfolio:
 
 def test_the_largest_position_is_equity_shared_among_the_listed_at_todays_price():
     own = Portfolio(100, 50, 0, status=[OPEN, OPEN, UNLISTED])
+    assert not own.obs.rows[2].any()
     assert own.day(Decision([1, 0, np.nan]), 200, 50, 10) == [50, 0, 0]
     # 15,000, in three.
     assert own.obs.equity == 15_000

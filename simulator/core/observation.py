@@ -8,7 +8,7 @@ from ..support.errors import InputError
 from ..support.kernels import Floats, Records, blank, direct, kernel, record
 from .costs import cost_curve, reward_unit
 from .portfolio import rules_at
-from .tape import OPEN, QUOTE, Tick
+from .tape import OPEN, QUOTE, UNLISTED, Tick
 from .terms import Terms
 
 # The account comes first: numba would take a record that begins like QUOTE for one.
@@ -121,6 +121,9 @@ def fill_rows(
             row = rows[i, width:]
             row[0], row[1], row[2], row[3] = cost_curve(rule, quote)
             row[4], row[5] = held, impact
+            # With no price there is no unit to state costs in.
+            if quote["status"] == UNLISTED:
+                row[:] = 0.0
         else:
             rows[i, width] = held
 
