@@ -13,7 +13,7 @@ from tickdesk.research.scoring import Scorer
 from tickdesk.research.training import train
 from tickdesk.simulator import Conventions, Market, make_quotes
 from tickdesk.simulator.core.account import Account
-from tickdesk.simulator.core.tape import CLOSED, UNLISTED
+from tickdesk.simulator.core.tape import ENDED, UNLISTED
 from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings, read_choices
 
@@ -78,7 +78,7 @@ def test_a_borrowing_fee_is_charged_to_shorts_alone():
     fee = step.outcome["carry"].sum() / step.executed.clip(max=0).sum()
     short, long = runner.agent.source.pricing.payments(batch[0].states, np.float32([[-1], [1]]))
     assert fee > 0
-    assert (short.mean(), long.mean()) == approx((-fee, 0), abs=0.05 * fee)
+    assert (short.mean(), long.mean()) == approx((fee, 0), abs=0.05 * fee)
 
 
 @pytest.mark.parametrize("agent", STEPS)
@@ -112,7 +112,7 @@ def test_the_largest_order_is_each_instruments_own():
 def test_what_cannot_be_traded_is_valued_as_held():
     runner = hire("dqn")
     obs = first_observation(runner)
-    obs.quotes["status"][:3] = CLOSED, CLOSED, UNLISTED
+    obs.quotes["status"][:3] = ENDED, ENDED, UNLISTED
     obs.rows[:3, -1] = 0.45, 1.4, 0
     open_actions = runner.agent.source.costs(runner.agent.encoder.encode(obs)) < BARRED
     assert [np.flatnonzero(column).tolist() for column in open_actions.T[:4]] == [

@@ -88,11 +88,11 @@ class Pricing:
         return curve
 
     def payments(self, states: Floats, targets: Floats) -> Floats | float:
-        """Return what holding these targets for a tick is paid."""
+        """Return what holding these targets for a tick is paid, as a move of the price."""
         if self._payments.weights is None:
             return 0.0
         long, short = self._payments.weights[:-2].reshape(2, -1) @ self._inputs(states)
-        return np.abs(targets) * np.where(targets > 0, long, short)
+        return np.where(targets > 0, long, -short)
 
     def fit(self, step: Step, states: Floats) -> bool:
         """Return whether this step has led to a revision of costs."""

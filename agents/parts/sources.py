@@ -130,7 +130,7 @@ class Counterfactual(Sampled):
         return actions, self.earned(batch, actions)
 
     def earned(self, batch: Transitions, targets: Floats) -> Floats:
-        return targets * batch.move + self.pricing.payments(batch.states, targets)
+        return targets * (batch.move + self.pricing.payments(batch.states, targets))
 
     def next_values(self, batch: Transitions, actions: Floats, value: Values) -> Floats:
         # What is common to all targets cannot change a choice, so values are beside holding none.

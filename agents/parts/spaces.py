@@ -138,9 +138,9 @@ def _bounds(states: Floats, stride: float, lowest: float, highest: float) -> tup
 
 @kernel
 def _largest_steps(states: Floats, rules: Floats) -> Floats:
-    """Return how far down and up the menu one order may go, and the lowest target: [3, batch]."""
-    gap, stride, lowest = rules
-    steps = np.full((3, states.shape[1]), lowest)
+    """Return how far down and up the menu one order may go, [2, batch]."""
+    gap, stride, _ = rules
+    steps = np.empty((2, states.shape[1]), np.float32)
     for i, held in enumerate(states[HELD]):
         sale, purchase = states[MAX_SALE, i], states[MAX_PURCHASE, i]
         # What cannot be traded stays where it is, and the nearest target stands for that.
@@ -152,27 +152,24 @@ def _largest_steps(states: Floats, rules: Floats) -> Floats:
 
 
 @kernel
-def _costs_from(
-    held: Floats, closing: Floats, steps: Floats, curve: Floats, menu: Floats, flat: int
-) -> Floats:
-    costs = np.empty((len(menu), len(held)), np.float32)
-    linear, root, quadratic, risk = curve[0], curve[1], curve[2], curve[3]
-    down, up, lowest = steps[0], steps[1], steps[2]
-    for action, target in enumerate(menu):
-        out = costs[action]
-        for i in range(len(held)):
-            cost = _trade_cost((linear[i], root[i], quadratic[i], risk[i]), held[i], target)
-            within = (target - held[i] <= up[i]) & (held[i] - target <= down[i])
-            within &= target >= min(lowest[i], held[i])
-            allowed = action == flat if closing[i] else within
-            out[i] = cost if allowed else BARRED
-    return costs
+def _is_open(held: float, target: float, down: float, up: float, lowest: float) -> bool:
+    return (target - held <= up) & (held - target <= down) & (target >= min(lowest, held))
 
 
 @kernel
 def _menu_costs(states: Floats, curve: Floats, menu: Floats, flat: int, rules: Floats) -> Floats:
-    steps = _largest_steps(states, rules)
-    return _costs_from(states[HELD], states[CLOSING], steps, curve, menu, flat)
+    held, closing, steps = states[HELD], states[CLOSING], _largest_steps(states, rules)
+    costs = np.empty((len(menu), len(held)), np.float32)
+    linear, root, quadratic, risk = curve[0], curve[1], curve[2], curve[3]
+    down, up, lowest = steps[0], steps[1], rules[2]
+    for action, target in enumerate(menu):
+        out = costs[action]
+        for i in range(len(held)):
+            cost = _trade_cost((linear[i], root[i], quadratic[i], risk[i]), held[i], target)
+            within = _is_open(held[i], target, down[i], up[i], lowest)
+            allowed = action == flat if closing[i] else within
+            out[i] = cost if allowed else BARRED
+    return costs
 
 
 @kernel
@@ -185,14 +182,38 @@ def _values_if_held(
     values: Floats,
     epsilon: float,
 ) -> Floats:
-    best, steps = np.empty_like(values), _largest_steps(states, rules)
-    buys = (states[MAX_PURCHASE] > 0).any()
-    for action, position in enumerate(menu):
-        held = np.full(values.shape[1], position)
-        within = slice(0, len(menu) if buys else max(action, flat) + 1)
-        costs = _costs_from(held, states[CLOSING], steps, curve, menu[within], flat)
-        best[action] = greedy_value(values[within], costs, epsilon)
-    return best
+    closing, steps = states[CLOSING], _largest_steps(states, rules)
+    linear, root, quadratic, risk = curve[0], curve[1], curve[2], curve[3]
+    down, up, lowest = steps[0], steps[1], rules[2]
+    farthest_down, farthest_up = down.max(), up.max()
+    result = np.full(values.shape, -BARRED, np.float32)
+    net = np.empty(len(closing), np.float32)
+    total, count = np.zeros_like(result), np.zeros_like(result)
+    for before, held in enumerate(menu):
+        best = result[before]
+        for action, target in enumerate(menu):
+            if action != flat and not _is_open(held, target, farthest_down, farthest_up, lowest):
+                continue
+            # A cost is linear in the curve, so each factor's multiple is worked out only once.
+            a = np.float32(_trade_cost((1, 0, 0, 0), held, target))
+            b = np.float32(_trade_cost((0, 1, 0, 0), held, target))
+            c = np.float32(_trade_cost((0, 0, 1, 0), held, target))
+            d = np.float32(_trade_cost((0, 0, 0, 1), held, target))
+            value, ends_flat = values[action], action == flat
+            for i in range(len(net)):
+                net[i] = value[i] - (a * linear[i] + b * root[i] + c * quadratic[i] + d * risk[i])
+            for i in range(len(net)):
+                within = _is_open(held, target, down[i], up[i], lowest)
+                allowed = (within & (closing[i] == 0)) | (ends_flat & (closing[i] != 0))
+                net[i] = net[i] if allowed else np.float32(-BARRED)
+            for i in range(len(net)):
+                best[i] = max(best[i], net[i])
+            for i in range(len(net) if epsilon else 0):
+                total[before, i] += net[i] * (net[i] > -BARRED)
+                count[before, i] += net[i] > -BARRED
+    if epsilon:
+        result += np.float32(epsilon) * (total / np.maximum(count, np.float32(1)) - result)
+    return result
 
 
 @kernel
