@@ -25,6 +25,7 @@ from mock_exchanges import MockBinance
 
 from tickdesk.services.bus.client import race
 from tickdesk.services.feeds.present import Present
+from tickdesk.simulator.core.tape import CLOSED
 from tickdesk.simulator.journal.packing import pack_tick
 from tickdesk.simulator.settings import load_settings
 
@@ -66,7 +67,7 @@ class EndlessBinance(MockBinance):
                 self._last_id = int(shifted[of_book].min(initial=self._last_id + 10**6))
                 request.transport.write(template % tuple(shifted.tolist()))
         await client.send_str('{"e":"serverShutdown"}')
-        self.refusals.append(429)
+        self.refusals.extend([429] * 1_000)
 
 
 def _framed(text: bytes) -> bytes:
@@ -93,16 +94,23 @@ async def measure(options: argparse.Namespace, url: str, run: Path) -> None:
     settings = load_settings({"market.name": MockBinance.market, "market.url": url})
     present = Present(settings, run, 0)
 
+    ended = asyncio.Event()
+
     async def take_ticks() -> None:
+        """Only the mock's shutdown closes the instrument, so by then every tick has been made."""
         *_, tick = await present.open()
-        while True:
+        while tick.quotes["status"][0] != CLOSED:
             for tick in await present.next_ticks(tick):  # noqa: B020
                 pack_tick(tick)
+        ended.set()
+        await asyncio.Event().wait()
 
     async def watch() -> None:
         began, cpu, shown = time.monotonic(), time.process_time(), 0
         print("   events  seconds  CPU seconds  memory MB")
-        while not (figures := present.figures())["gaps"]:
+        figures = present.figures()
+        while not ended.is_set():
+            figures = present.figures()
             if figures["events"] >= shown:
                 shown += options.minutes * 60 * RATE * 143 // 12
                 elapsed, used = time.monotonic() - began, time.process_time() - cpu
@@ -111,6 +119,7 @@ async def measure(options: argparse.Namespace, url: str, run: Path) -> None:
         share = (time.process_time() - cpu) / (options.minutes * 60 * RATE)
         size = sum(path.stat().st_size for path in (run / "feed").glob("*.csv*"))
         print(f"{figures['events']:,} events in {time.monotonic() - began:.0f} s.")
+        print(f"Gaps: {figures['gaps']}, of which the mock's shutdown at the end is one.")
         print(f"CPU: {share * 1e3:.2f} ms a recorded second, {share * RATE:.1%} at {RATE} times.")
         print(f"Memory {memory_mb():.0f} MB, log {size / 1e6:.0f} MB.")
 
