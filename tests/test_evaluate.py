@@ -123,7 +123,7 @@ def test_no_fold_or_seed_has_learned_from_the_ticks_that_it_is_scored_on(tmp_pat
 
 def test_later_prices_change_no_earlier_result(tmp_path):
     mids = 100 + np.convolve(walk(1_209) - 100, np.ones(10) / 10, "valid")
-    changed = np.concatenate([mids[:1_000], 3 * mids[1_000:][::-1]])
+    changed = np.concatenate([mids[:1_000], 2 * mids[999] - mids[1_000:]])
     one, other = (
         evaluated("q-learning", on(quotes(tmp_path / name, prices), evaluation__seeds=1))
         for name, prices in (("a.csv", mids), ("b.csv", changed))

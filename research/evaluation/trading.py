@@ -3,7 +3,7 @@
 import bisect
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...agents.checkpoint import Span
@@ -67,12 +67,12 @@ def trade(
     timeline = Timeline(feed.terms, folds.ticks, bounds[0])
     limits = Limits.of(settings, feed.terms, desk=False)
     traders = [_Trader(spec, seed, policies, timeline, limits, spec in mapped) for spec in specs]
-    for tape in _overlapping(feed.tapes(bounds[0], bounds[-1] + 1), bounds):
+    for tape, later in _overlapping(feed.tapes(bounds[0], bounds[-1] + 1), bounds):
         fold = bisect.bisect(bounds, bounds[0] + timeline.done) - 1
         timeline.fold_times_ns.setdefault(fold, int(tape.times_ns[0]))
         stretch = timeline.add(tape)
         for trader in traders:
-            trader.trade(stretch, fold)
+            trader.trade(stretch, later, fold)
         show(timeline.done / folds.ticks)
     if timeline.done < folds.ticks:
         ended = bounds[0] + timeline.done
@@ -110,13 +110,13 @@ class _Trader:
         self._sample = DecisionSample(timeline) if mapped else None
         self._trainings: dict[int, FoldTraining] = {}
 
-    def trade(self, stretch: Stretch, fold: int) -> None:
+    def trade(self, stretch: Stretch, later: Tape, fold: int) -> None:
         if not stretch.first:
             # Agents count decisions from 0, wherever in the file the scoring starts.
             self.venue = Venue(self._timeline.terms, self._limits, next(stretch.tape.ticks(0)))
         if self._learns and fold not in self._trainings:
             self.runner, self._trainings[fold] = self._policies.trained(self.spec, self._seed, fold)
-        (outcomes,) = play_tape(self.venue, [self.runner], stretch.tape[1:]).values()
+        (outcomes,) = play_tape(self.venue, [self.runner], later).values()
         self._meter.add(stretch, outcomes)
         if self._sample:
             self._sample.add(stretch, outcomes)
@@ -149,13 +149,16 @@ class _Trader:
         )
 
 
-def _overlapping(tapes: Iterator[Tape], bounds: tuple[int, ...]) -> Iterator[Tape]:
-    """Cut tapes at the bounds too, and begin each with the tick on which the one before ended."""
+def _overlapping(tapes: Iterator[Tape], bounds: tuple[int, ...]) -> Iterator[tuple[Tape, Tape]]:
+    """Cut tapes at the bounds too. Yield each with the tick before it, and then as it is.
+
+    The first has no flow, which is made lazily and would keep every earlier tape alive.
+    """
     last, number = [], bounds[0]
     for tape in tapes:
-        tape = join([*last, tape])
-        end = len(tape) - 1
+        longer, added = join([*last, replace(tape, flow=None)]), len(last)
+        end = len(longer) - 1
         cuts = {0, end, *(bound - number for bound in bounds if 0 < bound - number < end)}
         for start, stop in itertools.pairwise(sorted(cuts)):
-            yield tape[start : stop + 1]
-        last, number = [tape[end:]], number + end
+            yield longer[start : stop + 1], tape[start + 1 - added : stop + 1 - added]
+        last, number = [longer[end:]], number + end
