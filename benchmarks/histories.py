@@ -175,7 +175,9 @@ def forecaster(past: History, fresh: History) -> tuple[Floats, float]:
     for expand, model in ((np.asarray, None), (products.fit_transform, None), (np.asarray, trees)):
         inputs = expand(plain)
         if model is None:
-            alpha = LassoCV(alphas=20, eps=0.01, cv=folds).fit(inputs, moves).alpha_
+            alpha = (
+                LassoCV(alphas=20, eps=0.01, cv=folds, max_iter=10_000).fit(inputs, moves).alpha_
+            )
             model = Lasso(alpha, precompute=True)
         held_out = cross_val_predict(model, inputs, moves, cv=folds)
         tried.append((np.mean((held_out - moves) ** 2), expand, model, held_out * moves))

@@ -1,7 +1,8 @@
 """`evaluate` on daily bars with one telling column: `python -m benchmarks.walk_forward`.
 
 The column is an AR(1) process that correlates 0.1 with the next return. Costs and sizes are the
-defaults. A share is a learner's P&L over that of the best of four no-trade bands on the column.
+defaults. Each learner is set against the best, in hindsight, of four no-trade bands on the column.
+The first share is of that rule's log growth, and the second of its compounded P&L.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import tickdesk as td
 from tickdesk.agents import Agent, Decision, Observation
 
 BARS, KEEP, CORRELATION, VOLATILITY = 5_000, 0.8, 0.1, 0.01
+CAPITAL = 10_000
 
 
 class Informed(Agent):
@@ -42,21 +44,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--agents", nargs="+", default=["q-learning", "dqn", "ppo", "sac"])
     parser.add_argument("--histories", type=int, default=5)
-    parser.add_argument("--seed", type=int, default=100, help="of the first history")
+    parser.add_argument("--seed", type=int, default=200, help="of the first history")
     given = parser.parse_args()
     print("| History |", " | ".join(given.agents), "|")
     print("|---" * (len(given.agents) + 1) + "|")
 
-    def show(title: object, shares: list[float]) -> None:
-        print(f"| {title} |", " | ".join(f"{share:.2f}" for share in shares), "|", flush=True)
+    def show(title: object, shares: np.ndarray) -> None:
+        cells = (f"{growth:.2f}, {pnl:.2f}" for growth, pnl in shares.T)
+        print(f"| {title} |", " | ".join(cells), "|", flush=True)
 
     table = []
     for seed in range(given.seed, given.seed + given.histories):
         agents = td.evaluate([*given.agents, *BANDS], daily_bars(seed), seeds=1).agents
-        best = max(agents[band.__name__].pnl for band in BANDS)
-        table.append([agents[name].pnl / best for name in given.agents])
+        best = max(agents[band.__name__].pnl for band in BANDS) / CAPITAL
+        returns = np.array([agents[name].pnl for name in given.agents]) / CAPITAL
+        table.append(np.array([np.log1p(returns) / np.log1p(best), returns / best]))
         show(seed, table[-1])
-    show("Median", np.median(table, axis=0).tolist())
+    show("Median", np.median(table, axis=0))
 
 
 if __name__ == "__main__":
