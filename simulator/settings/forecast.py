@@ -8,5 +8,5 @@ from .section import Section
 class ForecastSettings(Section):
     enabled: bool = Field(True, description="`false` rehearses on a file's own price moves")
     false_alarms: float = Field(
-        0.05, gt=0, le=0.5, description="The chance of believing in an edge on pure noise"
+        0.04, gt=0, le=0.5, description="The chance of believing in an edge on pure noise"
     )

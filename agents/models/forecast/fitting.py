@@ -58,7 +58,7 @@ def fit_forecast(
         if np.isfinite(moves[start:]).any(axis=1).sum() < FEWEST_TICKS:
             break
         evidence = Evidence(panel[start:], moves[start:])
-        columns = choose_columns(evidence.panel, [*features])
+        columns = choose_columns(evidence.panel, [*features], brought)
         screen = Screen(evidence, columns, brought, false_alarms * share)
         if not screen.passed():
             continue

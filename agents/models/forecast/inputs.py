@@ -1,6 +1,6 @@
 """What a forecast reads: raw features put on one scale, and seen across instruments."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist
 from typing import Any, Literal
@@ -147,8 +147,13 @@ class Panel:
         return source.cut(own - market) if view == "relative" else market.repeat(own.shape[1], 1)
 
 
-def choose_columns(panel: Panel, features: Sequence[int]) -> list[Column]:
-    """Return the ways to read these features. Constants and copies are left out."""
+def choose_columns(panel: Panel, features: Sequence[int], brought: Container[int]) -> list[Column]:
+    """Return the ways to read these features. Constants and copies are left out.
+
+    A slow level that is made from the price seems, in a short history, to foretell its own return
+    to the mean. Built-in features are such levels, so they count as wandering sooner than those
+    that the user has `brought`.
+    """
     (places,) = panel.is_open.ravel().nonzero()
     # Evenly strided places could all fall on one instrument.
     if len(places) > SAMPLED_VALUES:
@@ -159,7 +164,7 @@ def choose_columns(panel: Panel, features: Sequence[int]) -> list[Column]:
         drift = _drift(level, panel.is_open)
         for memory in (0, *MEMORIES) if drift > DRIFTING else (0,):
             values = (panel.raw(feature, memory) if memory else level).ravel()[places]
-            wanders = drift > WANDERING and not memory
+            wanders = drift > (WANDERING if feature in brought else DRIFTING) and not memory
             for knots, scores in _scales(values.astype(np.float64))[: 1 if wanders else None]:
                 signature = np.interp(values[:: len(values) // 256 + 1], knots, scores).round(2)
                 # A level that wanders will leave the range that it has had.

@@ -17,8 +17,8 @@ from .inputs import Column, Input, Panel
 from .model import Term
 
 # How the chance of a false alarm is shared out. Most goes to a straight line in a column that the
-# user brought, since that is a hypothesis, or in a feature that every file is given.
-SHARES = {"brought": 8, "given": 5, "across": 5, "product": 2}
+# user brought, since that is a hypothesis. The `given` features come with every file.
+SHARES = {"brought": 8, "given": 2, "across": 5, "product": 2}
 SHARES |= dict.fromkeys(("leader", "link", "curve", "all"), 1)
 MOST_PAIRED_COLUMNS = 64
 MOST_LINKS = 32_768

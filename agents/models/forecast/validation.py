@@ -32,7 +32,8 @@ TABLE_BINS = (64, 32, 12)
 SPLIT_GAIN = 9.0
 # What a richer model must add out of fold: in units of χ², and as a share.
 RICHER_GAIN, RICHER_SHARE = 9.0, 0.02
-LEAST_T = 2.0
+# Out of fold, the best term alone must pass the first. The many other models must pass the second.
+LEAST_T, RICHER_T = 2.0, 3.0
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,9 @@ def validate(evidence: Evidence, screen: Screen) -> Validated | None:
     gains = np.einsum("mti,ti->mt", held_out, evidence.target).astype(np.float64)
     t = t_statistic(gains.sum(axis=1), (gains**2).sum(axis=1))
     slopes = gains.sum(axis=1) / (np.einsum("mti,mti->m", held_out, held_out) + 1e-30)
-    worth = np.where(t > LEAST_T, slopes * gains.sum(axis=1) / evidence.variance, -np.inf)
-    if t.max() <= LEAST_T:
+    holds = t > np.where(np.arange(len(t)), RICHER_T, LEAST_T)
+    worth = np.where(holds, slopes * gains.sum(axis=1) / evidence.variance, -np.inf)
+    if not holds.any():
         return None
     best = int(np.argmax(worth >= worth.max() - max(RICHER_GAIN, RICHER_SHARE * worth.max())))
     table, weights = models(every)[best]
