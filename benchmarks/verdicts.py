@@ -155,7 +155,12 @@ def main(checks: list[str], folder: Path) -> None:
                     show(f"{'alternating' if alternating else 'random'} bounce", [name], market)
         elif check == "signal":
             runs = [
-                evaluated(["dqn"], "signal", {"seed": n, "evaluation.seeds": 1}) for n in range(20)
+                evaluated(
+                    ["dqn"],
+                    "signal",
+                    {"seed": n, "evaluation.seeds": 1, "evaluation.steps": 200_000},
+                )
+                for n in range(20)
             ]
             edges = sum(run["dqn"]["verdict"] == "edge" for run in runs)
             print(f"dqn on signal: edge on {edges} of 20 seeds", flush=True)
