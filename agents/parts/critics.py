@@ -51,7 +51,8 @@ class JointCritic:
         return self.space.action_of(states, lean.numpy())
 
     def _target(self, states: Floats, lean: Tensor) -> Tensor:
-        return between(*map(torch.from_numpy, self.space.bounds(states)), lean[0])
+        low, high = map(torch.from_numpy, self.space.bounds(states))
+        return between(low, high, lean[0])
 
     def _q(self, weights: Weights, inputs: Tensor, target: Tensor) -> Tensor:
         return weights(torch.cat([inputs, target[None]])).squeeze(1)

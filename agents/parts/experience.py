@@ -53,7 +53,7 @@ def transitions(
     """A transition needs the step after it too, for the next fill's price and action."""
     quotes, outcomes = (step.obs.quotes, after.obs.quotes), (step.outcome, after.outcome)
     figures = _digest(step.obs.rules, *quotes, *outcomes, reward, scale, gamma)
-    return Transitions(*states, *figures, figures[:0])
+    return Transitions._make((*states, *figures, figures[:0]))
 
 
 class ReplayBuffer:
@@ -82,7 +82,9 @@ class ReplayBuffer:
     def take(self, runs: Floats) -> Transitions:
         rows = _unpack(self._store, runs)
         first, second, third, _ = self._ends
-        return Transitions(rows[:first], rows[first:second], *rows[second:third], rows[third:])
+        return Transitions._make(
+            (rows[:first], rows[first:second], *rows[second:third], rows[third:])
+        )
 
 
 @kernel

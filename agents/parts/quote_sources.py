@@ -46,7 +46,7 @@ class CounterfactualFills(Sampled):
         bids, asks = batch.fills.reshape(2, 2, -1, len(batch.action))[0]
         lots = (bids[:, None] - asks).reshape(len(actions), -1)
         unfilled = batch.next_states[HELD] - self.space.lot * self._taken(lots, batch)
-        held = (unfilled + np.float32([[-1], [0], [1]]) * self.space.lot).clip(-1, 1)
+        held = (unfilled + np.array([[-1], [0], [1]], np.float32) * self.space.lot).clip(-1, 1)
         values = value(self.encoder.holding(batch.next_states, held)).reshape(held.shape)
         # What is common to all states cannot change a choice, and would only be more to learn.
         return _interpolate(values - values[1].mean(), lots)
