@@ -108,6 +108,17 @@ def test_a_checkpoint_predicts_what_it_trades_and_the_seed_repeats(market, tmp_p
     assert load(tmp_path / "dqn.pt").predict(rows) == pytest.approx(held[:, 0])
 
 
+def test_a_reward_of_ones_own_meets_luck_in_rehearsal(market, tmp_path):
+    (tmp_path / "own.py").write_text("def plain(outcome):\n    return outcome['pnl']\n")
+    sizes = []
+    for choices in ({}, {"learning.reward": f"{tmp_path / 'own.py'}:plain"}):
+        runner = hire("q-learning", market(STRONG, 1_000, **choices)[1])
+        train(runner, steps=10_000)
+        _, windows = runner.agent.plan.windows(256, np.random.default_rng(0))
+        sizes.append(np.diff(windows.quotes["mid"], axis=0).std())
+    assert sizes == pytest.approx([0.3, np.hypot(0.3, 1)], abs=0.1)
+
+
 def test_a_learner_lets_go_of_an_edge_that_reverses(market):
     signs = np.where(np.arange(3_000) < 1_500, 0.3, -0.3)[:, None]
     history, settings = market(histories.edge(lambda a, _: signs * a), 3_000, **BRIEF)

@@ -75,7 +75,7 @@ class Forecast:
         for term in state["terms"]:
             inputs = [Input(**one | {"column": Column(**one["column"])}) for one in term["inputs"]]
             terms.append(Term(**term | {"inputs": tuple(inputs)}))
-        return cls(**state | {"terms": tuple(terms)})
+        return cls(tuple(terms), state["weights"], state["dispersion"])
 
 
 @kernel

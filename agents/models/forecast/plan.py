@@ -94,8 +94,9 @@ class Plan:
         terms, windows = draw_windows(self.stage, self.terms, markets, rng)
         if self.learner.settings.learning.reward:
             # A user's reward may weigh gains against losses, so it needs luck: fresh, each time.
+            assert windows.expected_move is not None
             luck = np.sqrt(windows.quotes["variance"]) * rng.standard_normal(windows.quotes.shape)
-            windows = replace(windows, expected_move=windows.expected_move + luck)
+            windows = replace(windows, expected_move=luck + windows.expected_move)
         return terms, at_believed_prices(windows)
 
 
