@@ -51,9 +51,10 @@ class Momentum(Scripted):
         self.average: Floats | None = None
 
     def targets(self, first_tick: int, quotes: Records, features: Floats) -> Floats:
-        if self.average is None or len(self.average) != quotes.shape[1]:
-            self.average = np.zeros(quotes.shape[1])
-        return _side_of_average(quotes["mid"], self.average, self.direction)
+        average = self.average
+        if average is None or len(average) != quotes.shape[1]:
+            average = self.average = np.zeros(quotes.shape[1])
+        return _side_of_average(quotes["mid"], average, self.direction)
 
     def save_state(self) -> dict[str, Any]:
         return {"average": self.average}

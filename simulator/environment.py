@@ -141,7 +141,8 @@ class VectorTradingEnv(VectorEnv[Floats, Any, Floats]):
     def step(self, actions: Any) -> tuple[Floats, Floats, Floats, Floats, dict[str, Any]]:
         count = self.num_envs
         if self._ended:
-            return self.reset()[0], np.zeros(count), *np.zeros((2, count), bool), {}
+            terminated, truncated = np.zeros((2, count), bool)
+            return self.reset()[0], np.zeros(count), terminated, truncated, {}
         rows, figures, terminated, truncated = self._stepper.step(actions)
         self._ended = terminated or truncated
         info = dict(zip(INFO, figures, strict=False)) | self._masks

@@ -4,7 +4,6 @@ import gzip
 import zipfile
 from datetime import UTC, datetime, timedelta
 
-import numpy as np
 import polars as pl
 import pytest
 

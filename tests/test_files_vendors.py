@@ -7,7 +7,6 @@ import pytest
 
 from tickdesk.simulator.files import read_history
 
-
 # The manifest has times as written: New York's in summer, and HistData's all year.
 HOURS_BEHIND = {"lean-equity": 4, "GOOG_": 4, "quote_tick_data": 5}
 

@@ -129,7 +129,7 @@ class Account:
         positions = risk.admit(
             self.rules, tick.quotes, market[2], *holdings, *targets, stretch, outcomes
         )
-        ladders = (self._ladders(one if order else None) for one in (asked, greedy))
+        ladders = self._ladders(order), self._ladders(order and greedy)
         admitted = admit_ladders(self.rules, tick.quotes, *holdings, *ladders, positions, outcomes)
         self.fills_and_holds, self.resting = resting.match(
             self.rules,

@@ -113,7 +113,7 @@ class Terms(Section):
         """Return terms that share nothing with these, for code that might change them."""
         values = {field: getattr(self, field) for field in Terms.model_fields}
         lists = {field: list(value) for field, value in values.items() if isinstance(value, list)}
-        return Terms.model_construct(**values | lists)
+        return Terms.model_construct(None, **values | lists)
 
     def take(self, indices: Sequence[int]) -> "Terms":
         """Return the terms of the chosen instruments, which may repeat, each its own account."""

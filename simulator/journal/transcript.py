@@ -20,9 +20,7 @@ class Transcript:
     def __init__(self, terms: Terms) -> None:
         self._terms = terms
         self._market: list[tuple[Floats, Floats, Floats]] = []
-        self._accounts: dict[
-            str, list[tuple[Floats, Floats, Records, concatenated, copy_of, Floats]]
-        ] = defaultdict(list)
+        self._accounts: dict[str, list[tuple[Floats, Floats, Records, Floats]]] = defaultdict(list)
 
     def add_ticks(self, first_number: int, tape: Tape) -> None:
         numbers = first_number + np.arange(len(tape))
