@@ -74,7 +74,9 @@ def test_collecting_dividends_is_carry_and_no_edge(tmp_path, side):
     closes = 100 + 0.01 * np.random.default_rng(0).normal(size=600)
     market = bars(tmp_path / "b.csv", weekdays(600), closes, dividend=np.full(600, 0.05))
     code = f"class Hold(Agent):\n def act(self, obs): return Decision({side})"
-    figures = evaluated(agent_file(tmp_path, code), on(market, **FREE))
+    # Named, since a column that is on every row would be taken for a yield.
+    settings = on(market, market__columns={"dividend": "dividend"}, **FREE)
+    figures = evaluated(agent_file(tmp_path, code), settings)
     assert figures["carry"] == pytest.approx(figures["pnl"], rel=0.01)
     assert figures["pnl_interval"][0] > 0
     assert figures["verdict"] == "no edge"
