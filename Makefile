@@ -2,11 +2,12 @@ PYTHON ?= python3
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 CORE := simulator agents
 export TORCH_INDEX
 
 .DEFAULT_GOAL := help
-.PHONY: help up install install-dev test lint bench scoreboard
+.PHONY: help up install install-dev test test-slow lint bench scoreboard
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -19,7 +20,10 @@ install: .venv/.compiled ## Install into .venv
 install-dev: .venv/.dev install ## Install the test tools and Ray as well
 
 test: install-dev ## Run the tests
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: install-dev ## Run the tests that train for long, or kill whole desks
+	$(PYTEST) -m slow $(ARGS)
 
 lint: install-dev ## Run ruff on all code, and pyright on the source
 	$(BIN)/ruff check .

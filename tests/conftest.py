@@ -22,6 +22,22 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 ROOT = Path(__file__).parent.parent
 
+# These train learners to convergence, or kill and restart whole desks. `make test-slow` runs them.
+SLOW_FILES = (
+    "deploy_stack",
+    "examples",
+    "learners",
+    "live_desk",
+    "monitor_desk",
+    "recovery",
+    "sweep",
+)
+
+
+def pytest_itemcollected(item):
+    if item.path.stem.removeprefix("test_") in SLOW_FILES:
+        item.add_marker("slow")
+
 
 def absent(reason):
     """Skip on a user's machine, but fail in CI, which must run everything."""
