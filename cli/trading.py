@@ -55,5 +55,6 @@ def compile_kernels() -> None:
     if not is_cached(quote_charges):
         from ..research.backtest import Backtest
 
-        brief = {"agents": ["q-learning", "momentum"], "ticks": 20, "rehearsal.steps": 40_000}
+        agents = ["q-learning", "momentum", "join-best"]
+        brief = {"agents": agents, "ticks": 20, "rehearsal.steps": 40_000}
         Backtest(load_settings(brief), None, notice).trade(lambda *_: None)
