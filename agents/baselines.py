@@ -7,25 +7,25 @@ import numpy as np
 
 from ..simulator.core.ladders import usual_size
 from ..simulator.core.order import ASK, BID
-from ..simulator.core.tape import CLOSED
+from ..simulator.core.tape import CLOSED, OPEN
 from ..simulator.markets.feed import Feed
 from ..simulator.support.errors import InputError
-from ..simulator.support.kernels import Floats, Records, direct, kernel
+from ..simulator.support.kernels import Floats, Records, direct, in_place, kernel
 from .contract import Agent, Decision, Limit, Observation
-from .scripted import Scripted
+from .scripted import QUOTES, TARGETS, WEIGHTS, Maker, Scripted
 
 AVERAGE_TICKS = 20
+HORIZON_TICKS, AVERSION_PER_REACH, LARGEST_LEAN = 200, 0.1 / 1.5, 0.6
 
 
 class Flat(Scripted):
-    def targets(self, first_tick: int, quotes: Records, features: Floats) -> Floats:
-        return np.zeros(quotes.shape)
+    pass
 
 
 class EqualWeight(Scripted):
     """Holds the largest position in everything, and so rebalances where size follows equity."""
 
-    def targets(self, first_tick: int, quotes: Records, features: Floats) -> Floats:
+    def plan(self, first_tick: int, quotes: Records, features: Floats) -> Floats:
         return np.ones(quotes.shape)
 
 
@@ -33,11 +33,13 @@ class BuyAndHold(EqualWeight):
     """Lets its holdings drift. It trades only to buy a new listing, or to reinvest cash."""
 
     def __init__(self) -> None:
-        self.drifts = self.terms.follows_equity
+        if self.terms.follows_equity:
+            self.rule = _buy_and_hold
+            self.constants = np.array([min(self.terms.max_leverage or 1.0, 1.0), self.terms.drift])
 
 
 class Random(Scripted):
-    def targets(self, first_tick: int, quotes: Records, features: Floats) -> Floats:
+    def plan(self, first_tick: int, quotes: Records, features: Floats) -> Floats:
         menu = np.array(self.terms.menu)
         return menu[self.rng.integers(len(menu), size=quotes.shape)]
 
@@ -50,7 +52,7 @@ class Momentum(Scripted):
     def __init__(self) -> None:
         self.average: Floats | None = None
 
-    def targets(self, first_tick: int, quotes: Records, features: Floats) -> Floats:
+    def plan(self, first_tick: int, quotes: Records, features: Floats) -> Floats:
         average = self.average
         if average is None or len(average) != quotes.shape[1]:
             average = self.average = np.zeros(quotes.shape[1])
@@ -85,7 +87,7 @@ class FeatureRule(Scripted):
 class Column(FeatureRule):
     """Its targets are a column of the data. `column:NAME` makes one."""
 
-    def targets(self, first_tick: int, quotes: Records, features: Floats) -> Floats:
+    def plan(self, first_tick: int, quotes: Records, features: Floats) -> Floats:
         return features[..., self.place]
 
 
@@ -94,7 +96,7 @@ class CrossMomentum(FeatureRule):
 
     column = "return_100"
 
-    def targets(self, first_tick: int, quotes: Records, features: Floats) -> Floats:
+    def plan(self, first_tick: int, quotes: Records, features: Floats) -> Floats:
         listed = quotes["status"] <= CLOSED
         trend = np.where(listed, features[..., self.place], np.inf)
         ordered, count = np.sort(trend, axis=1), listed.sum(axis=1, keepdims=True)
@@ -114,7 +116,7 @@ class ParentOrderRule(Agent):
 class Twap(ParentOrderRule, Scripted):
     """Trades a parent order in equal slices."""
 
-    def targets(self, first_tick: int, quotes: Records, features: Floats) -> Floats:
+    def plan(self, first_tick: int, quotes: Records, features: Floats) -> Floats:
         done = (first_tick + np.arange(len(quotes))[:, None]) % self.trades + 1
         return (1 - 2 * quotes["buying"]) * (1 - done / self.trades)
 
@@ -123,25 +125,22 @@ class AtOnce(ParentOrderRule, Flat):
     pass
 
 
-class PostAndWait(ParentOrderRule):
+class PostAndWait(ParentOrderRule, Maker):
     """Rests at the best price, and stays there. What is left crosses at the deadline."""
 
-    def act(self, obs: Observation) -> Decision:
-        resting = obs.resting[:, :, 0]
-        price = np.where(resting["size"], resting["price"], np.stack([obs.bid, obs.ask], axis=1))
-        size = np.abs(obs.position)
-        return Decision(bid=Limit(price[:, BID], size), ask=Limit(price[:, ASK], size))
+    def __init__(self) -> None:
+        super().__init__()
+        self.rule, self.constants = _join_best, np.ones(1)
 
 
-class JoinBest(Agent):
+class JoinBest(Maker):
     """Quotes one lot at the best bid and one at the best ask."""
 
-    def act(self, obs: Observation) -> Decision:
-        size = usual_size(obs.rules, obs.position)
-        return Decision(bid=Limit(obs.bid, size), ask=Limit(obs.ask, size))
+    def __init__(self) -> None:
+        self.rule, self.constants = _join_best, np.zeros(1)
 
 
-class AvellanedaStoikov(Agent):
+class AvellanedaStoikov(Maker):
     """Quotes one lot on each side of a price that leans away from its inventory.
 
     The horizon and the risk aversion are those of the paper's experiment, in the market's own
@@ -149,23 +148,15 @@ class AvellanedaStoikov(Agent):
     the half spread. A more volatile market does not make it lean further than the paper's does.
     """
 
-    horizon_ticks = 200
-    aversion_per_reach = 0.1 / 1.5
-    largest_lean = 0.6
-
     def __init__(self) -> None:
         known = self.terms.synthetic and self.terms.quote_menu
-        self.reach = Feed(self.settings).market.parameters.reach if known else None
+        reach = Feed(self.settings).market.parameters.reach if known else 0.0
+        self.rule, self.constants = _lean_from_inventory, np.full(1, reach)
 
-    def act(self, obs: Observation) -> Decision:
-        reach = self.reach or 1 / np.maximum(obs.quotes["half_spread"], 1e-12)
-        aversion, size = self.aversion_per_reach * reach, usual_size(obs.rules, obs.position)
-        whole_lean = aversion * obs.quotes["variance"] * self.horizon_ticks
-        time_left = 1 - obs.tick % self.horizon_ticks / self.horizon_ticks
-        lean = np.minimum(whole_lean, self.largest_lean / reach) * time_left
-        centre = obs.mid - obs.position / size * lean
-        half = lean / 2 + math.log1p(self.aversion_per_reach) / aversion
-        return Decision(bid=Limit(centre - half, size), ask=Limit(centre + half, size))
+    def plan(self, first_tick: int, quotes: Records, features: Floats) -> Floats:
+        """Return the share of the horizon that is left."""
+        ticks = first_tick + np.arange(len(quotes))[:, None]
+        return np.broadcast_to(1 - ticks % HORIZON_TICKS / HORIZON_TICKS, quotes.shape)
 
 
 class Optimal(Agent):
@@ -198,3 +189,74 @@ def _side_of_average(mid: Floats, average: Floats, direction: float) -> Floats:
             average[i] = average[i] + (price - average[i]) / AVERAGE_TICKS if average[i] else price
             sides[t, i] = direction * np.sign(price - average[i])
     return sides
+
+
+@in_place
+def _buy_and_hold(
+    plan: Floats,
+    constants: Floats,
+    rules: Records,
+    seen: Records,
+    equity: float,
+    held: Floats,
+    orders: Floats,
+) -> int:
+    """Turn the positions held into weights, if there is a listing to buy or cash to reinvest."""
+    invested, band, total, newcomers, holdings = constants[0], constants[1], 0.0, 0, 0
+    for i in range(len(held)):
+        weight = _weight(rules[i], seen[i], equity)
+        total, holdings = total + weight, holdings + (weight != 0)
+        newcomers += seen[i]["status"] == OPEN and held[i] == 0
+    if not newcomers and total >= invested * (1 - band):
+        return TARGETS
+    each = 1 / max(newcomers + holdings, 1)
+    for i in range(len(held)):
+        kept = _weight(rules[i], seen[i], equity) * (1 - each * newcomers) / (total or 1.0)
+        held[i] = invested * (each if seen[i]["status"] == OPEN and held[i] == 0 else kept)
+    return WEIGHTS
+
+
+@kernel
+def _weight(rule: Any, seen: Any, equity: float) -> float:
+    return seen["position"] * rule["max_position"] * abs(seen["mid"]) / max(equity, 1e-9)
+
+
+@in_place
+def _join_best(
+    plan: Floats,
+    constants: Floats,
+    rules: Records,
+    seen: Records,
+    equity: float,
+    held: Floats,
+    orders: Floats,
+) -> int:
+    """The one constant says whether an order that rests keeps its price."""
+    for i in range(len(held)):
+        for side, sign in ((BID, -1), (ASK, 1)):
+            if not (constants[0] and orders[i, side, 1]):
+                orders[i, side, 0] = seen[i]["mid"] + sign * seen[i]["half_spread"]
+            orders[i, side, 1] = usual_size(rules[i], held[i])
+    return QUOTES
+
+
+@in_place
+def _lean_from_inventory(
+    time_left: Floats,
+    constants: Floats,
+    rules: Records,
+    seen: Records,
+    equity: float,
+    held: Floats,
+    orders: Floats,
+) -> int:
+    for i in range(len(held)):
+        reach = constants[0] or 1 / max(seen[i]["half_spread"], 1e-12)
+        aversion, size = AVERSION_PER_REACH * reach, usual_size(rules[i], held[i])
+        whole_lean = aversion * seen[i]["variance"] * HORIZON_TICKS
+        lean = min(whole_lean, LARGEST_LEAN / reach) * time_left[i, 0]
+        centre = seen[i]["mid"] - held[i] / size * lean
+        half = lean / 2 + math.log1p(AVERSION_PER_REACH) / aversion
+        orders[i, BID, 0], orders[i, ASK, 0] = centre - half, centre + half
+        orders[i, BID, 1] = orders[i, ASK, 1] = size
+    return QUOTES

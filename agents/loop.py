@@ -10,7 +10,7 @@ from ..simulator.core.ledger import FILL, OUTCOME
 from ..simulator.core.tape import Tape, Tick
 from ..simulator.core.venue import Venue
 from ..simulator.support.kernels import Floats, Records
-from .scripted import Scripted, trade_tape
+from .scripted import Scriptable, trade_tape
 
 if TYPE_CHECKING:
     from ..simulator.journal.transcript import Transcript
@@ -43,8 +43,9 @@ def play_tape(
     if transcript:
         transcript.add_ticks(first, tape)
     for runner in runners:
-        if isinstance(runner.agent, Scripted) and not runner.avoided:
-            played = trade_tape(venue, runner.name, runner.agent, tape)
+        agent = runner.agent
+        if isinstance(agent, Scriptable) and not runner.avoided and (script := agent.script()):
+            played = trade_tape(venue, runner.name, script, tape)
         else:
             with runner.alone():
                 played = _play_alone(venue, runner, tape, transcript is not None)

@@ -12,7 +12,7 @@ from .core.order import Order
 from .core.tape import Tick
 from .core.terms import Terms
 from .support.errors import InputError
-from .support.kernels import Floats
+from .support.kernels import Floats, Records, kernel
 
 # Where a market has no quote menu of its own: join the best price, or stand one or two behind it.
 STEPS_BEHIND = (0.0, 1.0, 2.0)
@@ -72,7 +72,15 @@ class Actions:
         if not self._terms.quote_menu:
             step = np.where(quotes["tick_size"], quotes["tick_size"], quotes["half_spread"])
             distance = quotes["half_spread"] + step * distance
-        size = usual_size(account.rules, account.position / account.rules["max_position"])
+        size = _usual_sizes(account.rules, account.position)
         quoted = places < len(self._distances) - 0.5
         orders = (quotes["mid"] + distance * (-1, 1), size[:, None] * quoted)
         return np.stack(orders, axis=-1)[:, :, None].copy()
+
+
+@kernel
+def _usual_sizes(rules: Records, position: Floats) -> Floats:
+    sizes = np.empty(len(rules))
+    for i, rule in enumerate(rules):
+        sizes[i] = usual_size(rule, position[i] / rule["max_position"])
+    return sizes

@@ -10,15 +10,16 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from .actions import Actions
-from .core.account import Account, settle_taking
+from .core.account import Account
 from .core.ledger import OUTCOME
 from .core.observation import fill_rows
 from .core.risk import FAULTS, fault
+from .core.settling import Market, settle_taking
 from .markets.episodes import Episodes
 from .markets.naming import market_name
 from .settings import Settings, load_settings
 from .support.errors import InputError
-from .support.kernels import Floats, Records, direct, kernel
+from .support.kernels import Floats, Records, direct, in_place
 
 ROW_BOUND = float(np.finfo(np.float32).max)
 INFO = ("pnl", "spread", "fees", "impact", "carry", "risk_penalty", "refused")
@@ -83,8 +84,8 @@ class _Stepper:
                 outcomes = account.settle(tick, after, None if reason else order)
                 _report(account.arrays, quotes, features, outcomes, rows, figures)
         else:
-            market = (tick.quotes, quotes, fill_quotes, tick.time_ns, next_time_ns, features)
-            usable = _step(account.arrays, *market, target, self._outcomes, rows, figures)
+            market = (tick.quotes, quotes, fill_quotes, tick.time_ns, next_time_ns)
+            usable = _step(account.arrays, market, features, target, self._outcomes, rows, figures)
         if not usable:
             raise InputError(f"An action is {self.count} finite target(s), not {action!r}.")
         return rows, figures, *self._episodes.advance()
@@ -149,7 +150,7 @@ class VectorTradingEnv(VectorEnv[Floats, Any, Floats]):
         return rows, figures[REWARD], np.full(count, terminated), np.full(count, truncated), info
 
 
-@kernel
+@in_place
 def _report(
     account: tuple[Records, ...],
     quotes: Records,
@@ -158,7 +159,7 @@ def _report(
     rows: Floats,
     figures: Floats,
 ) -> None:
-    rules, _, books, _, _ = account
+    rules, books = account[0], account[2]
     fill_rows(rules, quotes, features, books["position"], books["shift"], rows)
     for i in range(len(rules)):
         out = outcomes[i]
@@ -168,14 +169,10 @@ def _report(
 
 
 @direct
-@kernel
+@in_place
 def _step(
     account: tuple[Records, ...],
-    quotes: Records,
-    next_quotes: Records,
-    fill_quotes: Records,
-    time_ns: int,
-    next_time_ns: int,
+    market: Market,
     features: Floats,
     target: Floats,
     outcomes: Records,
@@ -186,7 +183,7 @@ def _step(
 
     As on the desk, what is refused holds. Here that is decided market by market.
     """
-    rules, _, books, _, _ = account
+    rules, books, quotes = account[0], account[2], market[0]
     if len(target) != len(rules):
         return False
     for i in range(len(rules)):
@@ -196,10 +193,6 @@ def _step(
         figures[REFUSED, i] = found != 0
         if found:
             target[i] = books[i]["position"] / rules[i]["max_position"]
-    # Only the sums that the ledger adds to, since the rest is not reported.
-    for out in outcomes:
-        out["quantity"] = out["pnl"] = out["spread"] = out["fee"] = out["impact"] = 0.0
-    times = (time_ns, next_time_ns)
-    settle_taking(account, quotes, next_quotes, fill_quotes, *times, target, target, 1.0, outcomes)
-    _report(account, next_quotes, features, outcomes, rows, figures)
+    settle_taking(account, market, target, target, 1.0, outcomes)
+    _report(account, market[1], features, outcomes, rows, figures)
     return True

@@ -22,10 +22,14 @@ from tickdesk.simulator.settings import load_settings
 from tickdesk.simulator.support.randomness import for_agents
 
 RULES = ["buy-and-hold", "equal-weight", "momentum", "random", "cross-momentum", "column:return_5"]
+MAKERS = ["join-best", "avellaneda-stoikov"]
 MARKETS = [
     ({"market.name": "stocks", "risk.max_loss": 100}, [*RULES, "join-best"]),
     ({"market.name": toy("Universe"), "costs.borrow_bps": 300}, RULES),
     ({"market.name": toy("Universe"), "risk.max_leverage": 0.5, "risk.lot_size": 1}, RULES),
+    ({"market.name": toy("Universe"), "risk.max_leverage": 0.5}, [*MAKERS, "momentum"]),
+    ({"market.name": "stocks", "risk.max_loss": 20, "matching.queue": "probabilistic"}, MAKERS),
+    ({"market.name": "market-making"}, MAKERS),
     ({"market.name": "liquidation", "market.side": "both"}, ["twap", "at-once", "post-and-wait"]),
 ]
 
@@ -46,7 +50,7 @@ def by_tapes(agents, choices, cuts):
     return venue, transcript
 
 
-@settings(max_examples=16)
+@settings(max_examples=30)
 @given(st.sampled_from(MARKETS), st.integers(0, 99), st.sets(st.integers(2, 80), max_size=3))
 def test_the_compiled_path_gives_the_fills_of_the_tick_loop(market, seed, cuts):
     choices, agents = market[0] | {"seed": seed, "ticks": 80}, market[1]

@@ -19,6 +19,8 @@ ONE_THREAD = {
     "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false",
     "JAX_PLATFORMS": "cpu",
     "CUDA_VISIBLE_DEVICES": "",
+    # An installed peer has its bytecode, so a checkout may keep its own too.
+    "PYTHONDONTWRITEBYTECODE": "",
 }
 
 

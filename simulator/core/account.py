@@ -1,19 +1,20 @@
-"""One agent's account. Settling a tick is three steps: risk, matching and the ledger."""
+"""One agent's account: its books, its limits and its resting orders."""
 
 from typing import Any
 
 import numpy as np
 
-from ..matching import queues, resting, taking
+from ..matching import queues, resting
 from ..support.kernels import Floats, Records, blank, copy_of, direct, kernel
 from . import ledger, risk
-from .ladders import RESTING, admit_ladders, ladder_fault
+from .ladders import RESTING, ladder_fault
 from .observation import OWN_ORDER, Observation, observe
 from .order import Order
 from .portfolio import resize, rules_at
-from .standing import Limits, Standing, review
+from .settling import settle_resting, settle_taking
+from .standing import Limits, Standing
 from .summary import summarise
-from .tape import FILL_QUOTE, YEAR_NS, Tick
+from .tape import FILL_QUOTE, Tick
 from .terms import Terms
 
 __all__ = ["Account", "Limits"]
@@ -36,14 +37,9 @@ class Account:
         self._shown_terms = terms.own_copy()
         self._rescaled = any(terms.reference_price)
         self.fills_and_holds = np.zeros(len(self.books), ledger.FILL)
-        # All that the kernels take of an account.
-        self.arrays = (
-            self.rules,
-            terms.rules,
-            self.books,
-            self.standing.array,
-            self.fills_and_holds,
-        )
+        # All that the kernels take of an account, with room for the positions that they admit.
+        held = (self.rules, terms.rules, self.books, self.standing.array)
+        self.arrays = (*held, np.zeros(len(self.books)), self.fills_and_holds)
         _open(self.rules, terms.rules, tick.quotes, self.books, self.standing.array)
 
     @property
@@ -94,7 +90,7 @@ class Account:
         if order.ladders is not None and not worst:
             if not order.has_ladders_for(count):
                 return "wrong_shape"
-            worst = ladder_fault(tick.quotes, order.ladders)
+            worst = _ladder_fault(tick.quotes, order.ladders)
         return risk.FAULTS[worst] or (order.greedy and self.refusal(order.greedy, tick))
 
     def settle(self, tick: Tick, next_tick: Tick, order: Order | None) -> Records:
@@ -107,44 +103,20 @@ class Account:
         fallback = target if greedy is asked else self._fractions(greedy, tick)
         stretch = risk.UNLIMITED if asked.weights and self.terms.follows_equity else 1.0
         outcomes = blank(len(self.books), ledger.OUTCOME)
+        _, next_time_ns, next_quotes, fill_quotes, _, _, _ = next_tick
+        market = (tick.quotes, next_quotes, fill_quotes, tick.time_ns, next_time_ns)
         if self.resting is asked.ladders is greedy.ladders is None:
             self.fills_and_holds = self.arrays[-1]
-            _settle_taking(
-                self.arrays,
-                tick.quotes,
-                next_tick.quotes,
-                next_tick.fill_quotes,
-                tick.time_ns,
-                next_tick.time_ns,
-                target,
-                fallback,
-                stretch,
-                outcomes,
-            )
+            _settle_taking(self.arrays, market, target, fallback, stretch, outcomes)
             return outcomes
-
-        market = (tick.quotes, next_tick.quotes, next_tick.fill_quotes)
-        times, targets = (tick.time_ns, next_tick.time_ns), (target, fallback)
-        holdings = (self.books, self.standing.array)
-        positions = risk.admit(
-            self.rules, tick.quotes, market[2], *holdings, *targets, stretch, outcomes
-        )
-        ladders = self._ladders(order), self._ladders(order and greedy)
-        admitted = admit_ladders(self.rules, tick.quotes, *holdings, *ladders, positions, outcomes)
-        self.fills_and_holds, self.resting = resting.match(
-            self.rules,
-            *market,
-            *resting.events_before(next_tick),
-            *holdings,
-            np.zeros((len(self.books), 2, 0), RESTING) if self.resting is None else self.resting,
-            (positions, *admitted),
+        self.fills_and_holds, orders = _settle_resting(
+            *(self.arrays, market, target, fallback, stretch, outcomes),
+            (self._ladders(order), self._ladders(order and greedy)),
+            resting.events_before(next_tick),
             queues.MODELS.index(self.terms.queue),
-            tick.time_ns,
-            outcomes,
+            np.zeros((len(self.books), 2, 0), RESTING) if self.resting is None else self.resting,
         )
-        _post(self.arrays, *market, *times, self.fills_and_holds, outcomes)
-        if self.standing.halted or not self.resting["size"].any():
-            self.cancel()
+        self.resting = orders if np.count_nonzero(orders["size"]) else None
         return outcomes
 
     def close(self, tick: Tick) -> Records:
@@ -192,8 +164,9 @@ class Account:
         if order.target is None:
             return self.position / self.rules["max_position"]
         if order.weights:
-            holdings = (self.books, self.standing.array)
-            return risk.fractions_of(self.rules, tick.quotes, *holdings, order.target)
+            fractions = np.array(order.target, np.float64)
+            risk.to_fractions(self.rules, tick.quotes, self.books, self.standing.array, fractions)
+            return fractions
         return np.asarray(order.target, np.float64)
 
     def _ladders(self, order: Order | None) -> Floats:
@@ -222,47 +195,5 @@ def _open(
     resize(rules, first, quotes, books, standings[0])
 
 
-@kernel
-def _post(
-    account: tuple[Records, ...],
-    quotes: Records,
-    next_quotes: Records,
-    fill_quotes: Records,
-    time_ns: int,
-    next_time_ns: int,
-    fills: Records,
-    outcomes: Records,
-) -> None:
-    rules, first_rules, books, standings, _ = account
-    standing, years = standings[0], (next_time_ns - time_ns) / YEAR_NS
-    ledger.post(rules, quotes, next_quotes, fill_quotes, fills, years, books, standing, outcomes)
-    review(standing, time_ns, next_time_ns)
-    if standing["rescaled"]:
-        resize(rules, first_rules, next_quotes, books, standing)
-
-
-@kernel
-def settle_taking(
-    account: tuple[Records, ...],
-    quotes: Records,
-    next_quotes: Records,
-    fill_quotes: Records,
-    time_ns: int,
-    next_time_ns: int,
-    target: Floats,
-    greedy: Floats,
-    stretch: float,
-    outcomes: Records,
-) -> None:
-    """The three steps in one call, for an account with no resting orders. outcomes start at 0."""
-    rules, _, books, standings, fills = account
-    positions = risk.admit(
-        rules, quotes, fill_quotes, books, standings, target, greedy, stretch, outcomes
-    )
-    taking.match(
-        rules, quotes, next_quotes, fill_quotes, books, positions, outcomes, time_ns, fills
-    )
-    _post(account, quotes, next_quotes, fill_quotes, time_ns, next_time_ns, fills, outcomes)
-
-
-_settle_taking, _worst_fault = direct(settle_taking), direct(risk.worst_fault)
+_settle_taking, _settle_resting = direct(settle_taking), direct(settle_resting)
+_worst_fault, _ladder_fault = direct(risk.worst_fault), direct(ladder_fault)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..support.kernels import Floats, Records, kernel, record
+from ..support.kernels import Floats, Records, in_place, kernel, record
 from .costs import quoted_cost
 from .order import ASK, BID
 from .portfolio import equity_of, exposure
@@ -25,10 +25,12 @@ SAME_PRICE = 1e-10
 QUOTE_SIZE = 0.2
 
 
-def usual_size(rules: Records, position: Floats) -> Floats:
+@kernel
+def usual_size(rule: Any, position: float) -> float:
     """Return the fraction quoted by default: the rest of a parent order, a lot, or a fifth."""
-    size = np.where(rules["lot_size"], rules["lot_size"] / rules["max_position"], QUOTE_SIZE)
-    return np.where(rules["opening"], np.abs(position), size)
+    if rule["opening"]:
+        return abs(position)
+    return rule["lot_size"] / rule["max_position"] if rule["lot_size"] else QUOTE_SIZE
 
 
 @kernel
@@ -46,7 +48,7 @@ def whole_lots(rule: Any, units: float) -> float:
     return units if units > DUST * rule["max_position"] else 0.0
 
 
-@kernel
+@in_place
 def _write(rule: Any, quote: Any, held: float, side: int, asked: Floats, ladder: Records) -> None:
     """Turn one side's (price, fraction) pairs into orders in units, best price first."""
     for order in ladder:
@@ -75,7 +77,7 @@ def _write(rule: Any, quote: Any, held: float, side: int, asked: Floats, ladder:
         count += 1
 
 
-@kernel
+@in_place
 def _total(ladder: Records) -> float:
     total = 0.0
     for order in ladder:
@@ -83,7 +85,7 @@ def _total(ladder: Records) -> float:
     return total
 
 
-@kernel
+@in_place
 def _reserve(rule: Any, quote: Any, side: int, ladder: Records, greedy: Records) -> float:
     """Reserve the cost of undoing each fill that the greedy orders might not have had."""
     covered, best, reserved = _total(greedy), greedy[0]["price"], 0.0
@@ -104,16 +106,15 @@ def admit_ladders(
     quotes: Records,
     books: Records,
     standings: Records,
-    asked: Floats,
-    greedy: Floats,
+    choices: tuple[Floats, Floats],
     positions: Floats,
     outcomes: Records,
 ) -> tuple[Records, Floats]:
     """Return the orders to rest, and the lowest and highest position that their fills may reach.
 
-    asked and greedy are as Order.ladders. positions are those that will be taken first.
+    choices are the ladders asked for and the greedy ones. positions will be taken first.
     """
-    standing, count = standings[0], len(books)
+    (asked, greedy), standing, count = choices, standings[0], len(books)
     ladders = np.zeros((count, 2, max(asked.shape[2], greedy.shape[2])), RESTING)
     plain, bounds = np.empty(ladders.shape[2], RESTING), np.empty((count, 2))
     # Orders that rest now can still fill while these are on their way.
@@ -158,7 +159,7 @@ def _share_leverage(
             bounds[i, 0], bounds[i, 1] = max(bounds[i, 0], -largest), min(bounds[i, 1], largest)
 
 
-@kernel
+@in_place
 def ladder_fault(quotes: Records, ladders: Floats) -> int:
     """Return why limit orders are refused, as a place in risk.FAULTS."""
     worst = 0

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..support.kernels import Records, kernel, record
+from ..support.kernels import Records, in_place, kernel, record
 from .costs import risk_penalty
 
 # One instrument's running totals. cash starts at 0, shift is permanent + transient, and asked is
@@ -35,6 +35,12 @@ OUTCOME = record(
     *("bought", "sold", "maker_turnover", "maker_fills", "maker_pnl"),
     *("sold_down_to", "bought_up_to"),
 )
+_NOTHING = np.zeros(1, OUTCOME)
+
+
+@in_place
+def clear(outcomes: Records, instrument: int) -> None:
+    outcomes[instrument] = _NOTHING[0]
 
 
 @kernel
@@ -121,13 +127,13 @@ def _hand_over(rule: Any, quote: Any, book: Any) -> None:
     book["permanent"] = book["transient"] = book["shift"] = 0.0
 
 
-@kernel
+@in_place
 def open_books(rules: Records, quotes: Records, books: Records) -> None:
     for i in range(len(books)):
         _hand_over(rules[i], quotes[i], books[i])
 
 
-@kernel
+@in_place
 def post(
     rules: Records,
     quotes: Records,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..support.errors import InputError
-from ..support.kernels import Floats, Records, blank, direct, kernel, record
+from ..support.kernels import Floats, Records, blank, direct, in_place, record
 from .costs import cost_curve, reward_unit
 from .portfolio import rules_at
 from .tape import OPEN, QUOTE, UNLISTED, Tick
@@ -105,7 +105,7 @@ def observe(
     return Observation(number, time_ns, rows, seen, terms, budget_left, equity, rules, own_orders)
 
 
-@kernel
+@in_place
 def fill_rows(
     rules: Records, quotes: Records, features: Floats, position: Floats, shift: Floats, rows: Floats
 ) -> None:
@@ -129,7 +129,7 @@ def fill_rows(
 
 
 @direct
-@kernel
+@in_place
 def _observe(
     rules: Records,
     quotes: Records,
@@ -140,6 +140,13 @@ def _observe(
     seen: Records,
 ) -> None:
     fill_rows(rules, quotes, features, position, shift, rows)
+    fill_seen(rules, quotes, position, shift, seen)
+
+
+@in_place
+def fill_seen(
+    rules: Records, quotes: Records, position: Floats, shift: Floats, seen: Records
+) -> None:
     for i in range(len(rules)):
         quote, copy = quotes[i], seen[i]
         copy["mid"], copy["half_spread"] = quote["mid"], quote["half_spread"]

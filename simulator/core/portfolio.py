@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..support.kernels import Floats, Records, copy_of, kernel
+from ..support.kernels import Floats, Records, copy_of, in_place, kernel
 from .tape import UNLISTED
 from .terms import Terms
 
@@ -21,7 +21,7 @@ def unit_worth(quote: Any) -> float:
     return max(abs(quote["mid"]), LEAST_WORTH_VOLATILITIES * math.sqrt(quote["variance"]))
 
 
-@kernel
+@in_place
 def equity_of(standing: Any, books: Records, first: int) -> float:
     """Return the equity behind an instrument: the account's, or its own where none is pooled."""
     if standing["pooled"]:
@@ -44,7 +44,7 @@ def _restate(rule: Any, first: Any, quote: Any, worth: float) -> None:
     rule["aversion"] = first["aversion"] / (dearer * more)
 
 
-@kernel
+@in_place
 def _share(equity: float, capital: float, quotes: Records) -> float:
     listed = 0
     for i in range(len(quotes)):
@@ -52,7 +52,7 @@ def _share(equity: float, capital: float, quotes: Records) -> float:
     return max(equity, LEAST_EQUITY * capital) / max(listed, 1)
 
 
-@kernel
+@in_place
 def resize(rules: Records, first: Records, quotes: Records, books: Records, standing: Any) -> None:
     """Bring an account's rules up to these quotes. `first` are those of the terms."""
     group = len(books) if standing["pooled"] else 1
@@ -77,7 +77,7 @@ def rules_at(terms: Terms, quotes: Records, equity: float) -> Records:
     return rules
 
 
-@kernel
+@in_place
 def _restate_all(
     rules: Records, first: Records, quotes: Records, equity: float, capital: float, follows: bool
 ) -> None:
@@ -86,7 +86,7 @@ def _restate_all(
         _restate(rules[i], first[i], quotes[i], worth)
 
 
-@kernel
+@in_place
 def exposure(quotes: Records, positions: Floats) -> float:
     total = 0.0
     for i in range(len(positions)):
@@ -95,28 +95,40 @@ def exposure(quotes: Records, positions: Floats) -> float:
 
 
 @kernel
+def _is_free(quote: Any, fill_quote: Any) -> bool:
+    return quote["status"] < UNLISTED and fill_quote["cost_scale"] > 0
+
+
+@in_place
 def limit_leverage(
-    rules: Records, quotes: Records, held: Floats, free: Floats, positions: Floats, most: float
+    rules: Records,
+    quotes: Records,
+    fill_quotes: Records,
+    books: Records,
+    positions: Floats,
+    most: float,
 ) -> None:
-    """Scale positions down to an exposure of `most`. Only `free` instruments can be traded.
+    """Scale positions down to an exposure of `most`. Only what meets a price is free to trade.
 
     Those that the order leaves alone stay as they are, unless they alone are past the limit.
     """
     moving = kept = stuck = 0.0
     trades = False
     for i in range(len(positions)):
-        value, moves = abs(positions[i] * quotes[i]["mid"]), positions[i] != held[i]
+        value, moves = abs(positions[i] * quotes[i]["mid"]), positions[i] != books[i]["position"]
+        free = _is_free(quotes[i], fill_quotes[i])
         trades |= moves
         moving += value * moves
-        kept += value * (free[i] and not moves)
-        stuck += value * (not (free[i] or moves))
+        kept += value * (free and not moves)
+        stuck += value * (not (free or moves))
     if moving + kept + stuck <= most * (1 + 1e-12 if trades else CUT_BACK):
         return
     everything = kept + stuck > most
     room, scaled = (most - stuck, moving + kept) if everything else (most - stuck - kept, moving)
     scale = max(room, 0.0) / scaled if scaled else 0.0
     for i in range(len(positions)):
-        if positions[i] != held[i] or (everything and free[i]):
+        moves = positions[i] != books[i]["position"]
+        if moves or (everything and _is_free(quotes[i], fill_quotes[i])):
             lot, position = rules[i]["lot_size"], positions[i] * scale
             positions[i] = (
                 np.trunc(position / lot + math.copysign(1e-9, position)) * lot if lot else position

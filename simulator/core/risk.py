@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..support.kernels import Floats, Records, kernel
+from ..support.kernels import Floats, Records, in_place, kernel
 from .costs import exploration_charge
+from .ledger import clear
 from .portfolio import equity_of, limit_leverage, unit_worth
 from .tape import CLOSED, OPEN
 
@@ -27,7 +28,7 @@ def fault(rule: Any, quote: Any, held: float, target: float, weights: bool) -> i
     return not weights and abs(target) > max(1.0, abs(held) / rule["max_position"]) * (1 + DUST)
 
 
-@kernel
+@in_place
 def worst_fault(
     rules: Records, quotes: Records, books: Records, target: Floats, weights: bool
 ) -> int:
@@ -77,21 +78,18 @@ def reachable(rule: Any, quote: Any, held: float, target: float, stretch: float 
     return 0.0 if abs(wanted) < DUST * size else position
 
 
-@kernel
-def fractions_of(
+@in_place
+def to_fractions(
     rules: Records, quotes: Records, books: Records, standings: Records, weights: Floats
-) -> Floats:
+) -> None:
     """Turn fractions of equity into fractions of the largest position."""
-    fractions = np.empty(len(rules))
     for i in range(len(rules)):
         worth = unit_worth(quotes[i]) * rules[i]["max_position"]
-        fractions[i] = (
-            weights[i] * max(equity_of(standings[0], books, i), 0.0) / worth if worth else 0.0
-        )
-    return fractions
+        equity = max(equity_of(standings[0], books, i), 0.0)
+        weights[i] = weights[i] * equity / worth if worth else 0.0
 
 
-@kernel
+@in_place
 def admit(
     rules: Records,
     quotes: Records,
@@ -101,13 +99,15 @@ def admit(
     target: Floats,
     greedy: Floats,
     stretch: float,
+    positions: Floats,
     outcomes: Records,
-) -> Floats:
-    """Return the positions to take, in units, and note in `outcomes` what exploring was charged."""
-    standing, positions = standings[0], np.empty(len(books))
+) -> None:
+    """Write the positions to take, in units, and begin each outcome with what exploring costs."""
+    standing = standings[0]
     halted, budget = standing["halt"] != 0, standing["budget"] - standing["reserved"]
     for i in range(len(books)):
         rule, quote, held = rules[i], quotes[i], books[i]["position"]
+        clear(outcomes, i)
         position = 0.0 if halted else reachable(rule, quote, held, target[i], stretch)
         if not fill_quotes[i]["cost_scale"]:
             position = held
@@ -123,10 +123,9 @@ def admit(
         positions[i] = position
     if standing["max_leverage"] < math.inf and not halted:
         _fit_to_equity(rules, quotes, fill_quotes, books, standing, target, positions)
-    return positions
 
 
-@kernel
+@in_place
 def _fit_to_equity(
     rules: Records,
     quotes: Records,
@@ -136,30 +135,27 @@ def _fit_to_equity(
     target: Floats,
     positions: Floats,
 ) -> None:
-    held, free = np.empty(len(books)), np.empty(len(books), np.bool_)
-    for i in range(len(books)):
-        held[i] = books[i]["position"]
-        free[i] = quotes[i]["status"] <= CLOSED and fill_quotes[i]["cost_scale"] > 0
     group = len(books) if standing["pooled"] else 1
     for start in range(0, len(books), group):
         own = slice(start, start + group)
+        account = (rules[own], quotes[own], fill_quotes[own], books[own], positions[own])
         most = standing["max_leverage"] * max(equity_of(standing, books, start), 0.0)
-        limit_leverage(rules[own], quotes[own], held[own], free[own], positions[own], most)
+        limit_leverage(*account, most)
         if standing["follows_equity"]:
             for i in range(start, start + group):
-                _let_drift(rules[i], books[i], target[i], standing["drift"], positions[i : i + 1])
+                if _may_drift(rules[i], books[i], target[i], standing["drift"], positions[i]):
+                    positions[i] = books[i]["position"]
             # What was left to drift takes up room that the other trades had counted on.
-            limit_leverage(rules[own], quotes[own], held[own], free[own], positions[own], most)
+            limit_leverage(*account, most)
 
 
 @kernel
-def _let_drift(rule: Any, book: Any, target: float, band: float, position: Floats) -> None:
-    """Hold where the agent asks for what it asked before, and the position is still near that."""
+def _may_drift(rule: Any, book: Any, target: float, band: float, position: float) -> bool:
+    """Say whether the agent asks for what it asked before, and the holding is still near that."""
     unchanged = abs(target - book["asked"]) < DUST
     book["asked"] = target if math.isfinite(target) else 0.0
-    near = abs(position[0] - book["position"]) < band * rule["max_position"]
-    if unchanged and near and position[0] and book["position"]:
-        position[0] = book["position"]
+    near = abs(position - book["position"]) < band * rule["max_position"]
+    return unchanged and near and position != 0 and book["position"] != 0
 
 
 @kernel

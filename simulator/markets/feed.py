@@ -112,16 +112,19 @@ class Feed:
                     return
                 if self._users_own:
                     _check(tape, market)
-            tape = _never_lapsing_at_a_close(_at_chosen_costs(tape, self.settings), closing)
+            tape = _at_chosen_costs(tape, self.settings, not (market.synthetic or self._users_own))
+            tape = _never_lapsing_at_a_close(tape, closing)
             closing = tape.quotes["closing"][-1]
             yield lags.add(tape)
 
 
-def _at_chosen_costs(tape: Tape, settings: Settings) -> Tape:
+def _at_chosen_costs(tape: Tape, settings: Settings, in_place: bool) -> Tape:
+    """A synthetic market reads its own tapes again, and a user's may keep them."""
     costs, tick_size = settings.costs, settings.market.tick_size
     if costs.half_spread is None and costs.impact == 1 and tick_size is None:
         return tape
-    tape = replace(tape, quotes=copy_of(tape.quotes), fill_quotes=copy_of(tape.fill_quotes))
+    if not in_place:
+        tape = replace(tape, quotes=copy_of(tape.quotes), fill_quotes=copy_of(tape.fill_quotes))
     tape.quotes["eta"] *= costs.impact
     if costs.half_spread is not None:
         tape.quotes["half_spread"] = tape.fill_quotes["half_spread"] = costs.half_spread

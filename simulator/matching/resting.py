@@ -13,8 +13,8 @@ from ..core.ladders import RESTING, betterment, whole_lots
 from ..core.ledger import CROSSED, FILL, QUEUE, TRADE_THROUGH
 from ..core.order import ASK, BID
 from ..core.risk import DUST
-from ..core.tape import ENDED, OPEN, Tick
-from ..support.kernels import Floats, Records, kernel, record
+from ..core.tape import ENDED, OPEN, Tape, Tick, stack
+from ..support.kernels import Floats, Records, in_place, kernel, record
 from .queues import CAUTIOUS, reshow
 from .taking import cash_out, take
 
@@ -32,21 +32,25 @@ TOUCH = 1e-9
 
 
 def events_before(tick: Tick) -> tuple[Records, Floats]:
-    """Return events and each instrument's span. Without a flow, only the new quote is known."""
-    if tick.flow:
-        events, spans = tick.flow.arrays
-        return events, spans[tick.flow_row]
-    quotes = tick.quotes[None]
-    events, spans = flow.regular_events(
-        tick.time_ns,
-        (np.where(tick.fill_quotes["cost_scale"], flow.ARRIVAL, flow.TRADE), 0.0, 0.0),
+    """Return the events that led to a tick, and each instrument's span of them."""
+    events, spans = events_of(stack([tick])) if tick.flow is None else tick.flow.arrays
+    return events, spans[0 if tick.flow is None else tick.flow_row]
+
+
+def events_of(tape: Tape) -> tuple[Records, Floats]:
+    """Return the same for each tick of a tape. Without a flow, only the new quotes are known."""
+    if tape.flow:
+        return tape.flow.arrays
+    quotes = tape.quotes
+    return flow.regular_events(
+        tape.times_ns,
+        (np.where(tape.fill_quotes["cost_scale"], flow.ARRIVAL, flow.TRADE), 0.0, 0.0),
         (flow.BEST_BID, quotes["mid"] - quotes["half_spread"], quotes["bid_size"]),
         (flow.BEST_ASK, quotes["mid"] + quotes["half_spread"], quotes["ask_size"]),
     )
-    return events, spans[0]
 
 
-@kernel
+@in_place
 def _next_fill(now: Any, time_ns: int, fills: Records) -> Any:
     fill = fills[now["fills"]]
     now["fills"] += 1
@@ -54,7 +58,7 @@ def _next_fill(now: Any, time_ns: int, fills: Records) -> Any:
     return fill
 
 
-@kernel
+@in_place
 def _fill(
     rule: Any, side: int, order: Any, event: Any, reason: int, most: float, now: Any, fills: Records
 ) -> float:
@@ -76,7 +80,7 @@ def _fill(
     return units
 
 
-@kernel
+@in_place
 def _trade(
     rule: Any, side: int, ladder: Records, event: Any, hits_queue: bool, now: Any, fills: Records
 ) -> None:
@@ -95,7 +99,7 @@ def _trade(
             used += _fill(rule, side, order, event, QUEUE, beyond - used, now, fills)
 
 
-@kernel
+@in_place
 def _opposite_quote(
     rule: Any, side: int, ladder: Records, event: Any, now: Any, fills: Records
 ) -> None:
@@ -110,7 +114,7 @@ def _opposite_quote(
             order["crossed"] = 0.0
 
 
-@kernel
+@in_place
 def _own_quote(
     model: int, side: int, ladder: Records, price: float, size: float, best: bool
 ) -> None:
@@ -121,7 +125,7 @@ def _own_quote(
             reshow(model, order, 0.0 if better else size)
 
 
-@kernel
+@in_place
 def _replace(
     rule: Any, side: int, old: Records, new: Records, opposite: float, room: float, drift: float
 ) -> None:
@@ -160,14 +164,14 @@ def _position_to_take(held: float, asked: float, position: float, forced: bool) 
     )
 
 
-@kernel
+@in_place
 def _show(now: Any, quote: Any) -> None:
     now["mid"] = quote["mid"]
     now["best"][BID] = now["bought_up_to"] = quote["mid"] - quote["half_spread"]
     now["best"][ASK] = now["sold_down_to"] = quote["mid"] + quote["half_spread"]
 
 
-@kernel
+@in_place
 def _play(
     rule: Any, model: int, events: Records, orders: Records, now: Any, fills: Records
 ) -> None:
@@ -205,17 +209,13 @@ def _play(
 @kernel
 def match(
     rules: Records,
-    quotes: Records,
-    next_quotes: Records,
-    fill_quotes: Records,
-    events: Records,
-    spans: Floats,
+    market: tuple[Records, Records, Records, int, int],
+    happened: tuple[Records, Floats],
     books: Records,
     standings: Records,
     resting: Records,
     admitted: tuple[Floats, Records, Floats],
     model: int,
-    time_ns: int,
     outcomes: Records,
 ) -> tuple[Records, Records]:
     """Play a tick's events. Return its fills, and the orders that rest after it.
@@ -223,6 +223,7 @@ def match(
     admitted holds the positions to take, the ladders to rest and their bounds, from the risk step.
     The orders that were resting hold until those arrive.
     """
+    (quotes, next_quotes, fill_quotes, time_ns, _), (events, spans) = market, happened
     positions, ladders, bounds = admitted
     standing, depth = standings[0], max(resting.shape[2], ladders.shape[2])
     fills = np.empty(2 * depth * (spans[:, 1] - spans[:, 0]).sum() + 2 * len(books), FILL)
@@ -271,14 +272,14 @@ def match(
     return fills[: now["fills"]], after
 
 
-@kernel
+@in_place
 def _cancel(orders: Records) -> None:
     for side in (BID, ASK):
         for order in orders[side]:
             order["size"] = 0.0
 
 
-@kernel
+@in_place
 def _keep(orders: Records, kept: Records) -> float:
     """Copy the orders that still rest to the front of each side, and return their reserve."""
     reserved = 0.0

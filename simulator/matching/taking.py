@@ -6,7 +6,7 @@ from typing import Any
 from ..core import ledger
 from ..core.costs import fee, own_impact
 from ..core.tape import ENDED
-from ..support.kernels import Floats, Records, kernel
+from ..support.kernels import Floats, Records, in_place, kernel
 
 
 @kernel
@@ -33,7 +33,7 @@ def cash_out(last_quote: Any, held: float, fill: Any) -> None:
     fill["spread"] = fill["impact"] = fill["fee"] = 0.0
 
 
-@kernel
+@in_place
 def match(
     rules: Records,
     quotes: Records,

@@ -15,7 +15,8 @@ from typing import Any, Self, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import config, event
-from numba.core.caching import InTreeCacheLocator
+from numba.core.caching import FunctionCache, InTreeCacheLocator
+from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 from numpy.typing import NDArray
 
@@ -25,19 +26,36 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 PACKAGE = __name__.partition(".")[0]
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, counted: bool = True) -> Function:
     """Compile on first use, and cache on disk where there is a place to write."""
-    compiled = numba.njit(error_model="numpy", forceinline=True)(function)
+    compiled: Any = numba.njit(error_model="numpy", forceinline=True, _nrt=counted)(function)
     if _cache_folder():
         # Only for this call, so that a user's own numba code is cached as they have set it.
         settings: Any = vars(config)
         theirs = settings["CACHE_LOCATOR_CLASSES"]
         settings["CACHE_LOCATOR_CLASSES"] = f"{__name__}.CacheLocator"
         try:
-            cast(Any, compiled).enable_caching()
+            compiled._cache = _Cache(function)
         finally:
             settings["CACHE_LOCATOR_CLASSES"] = theirs
     return cast(Function, compiled)
+
+
+def in_place(function: Function) -> Function:
+    """Compile a kernel that makes no array, and takes none back from a kernel that does.
+
+    It need not count references to arrays, which would cost more than a small tick's own sums.
+    """
+    return kernel(function, counted=False)
+
+
+class _Cache(FunctionCache):
+    """numba would set up its whole compiler to load a kernel: a third of a process's start."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
 
 
 class CacheLocator(InTreeCacheLocator):
@@ -109,22 +127,29 @@ def concatenated(parts: Sequence[Records]) -> Records:
     return np.concatenate([part.view(whole) for part in parts]).view(parts[0].dtype)
 
 
-def direct(compiled: Function) -> Function:
+def direct(compiled: Function, first: Any = None) -> Function:
     """Call a kernel without numba's choice of a signature, which costs more than a small tick.
 
     It is compiled for arrays of any layout. Every call must give the dtypes that the first gave.
+    `first` is the type of the first argument, where that is another kernel.
     """
     entry: Any = None
 
     def call(*arguments: Any) -> Any:
         nonlocal entry
         if entry is None:
-            kinds: list[Any] = [numba.typeof(argument) for argument in arguments]
-            loose = [k.copy(layout="A") if isinstance(k, numba.types.Array) else k for k in kinds]
-            entry = cast(Any, compiled).compile(tuple(loose))
+            kinds = tuple(map(loose_type, arguments))
+            entry = cast(Any, compiled).compile((first or kinds[0], *kinds[1:]))
         return entry(*arguments)
 
     return cast(Function, call)
+
+
+def loose_type(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return numba.types.Tuple([loose_type(part) for part in value])
+    kind: Any = numba.typeof(value)
+    return kind.copy(layout="A", readonly=False) if isinstance(value, np.ndarray) else kind
 
 
 class _Announcer(event.Listener):
