@@ -24,7 +24,7 @@ from .doubt import Doubt
 from .fitting import Fit, fit_forecast, nothing_found
 from .inputs import Panel, RunningMeans
 from .model import Forecast
-from .plan import Plan, panel_of, volatilities
+from .plan import Plan, choose_unit, panel_of, volatilities
 
 # Believed moves hold no noise, so a learner needs only this share of its usual rehearsal.
 PLANNING_SHARE = 0.25
@@ -40,9 +40,10 @@ SAVED_HISTORY_BYTES = 8 << 20
 
 @dataclass(slots=True)
 class _Acted:
-    """A tick as a plan's learner saw it, the move expected, and the outcome once it is known."""
+    """A tick's quotes, how a plan's learner saw it, the move expected, and later the outcome."""
 
     plan: Plan
+    quotes: Records
     obs: Observation
     expected: Floats
     outcome: Records | None = None
@@ -63,7 +64,7 @@ class Planner(Agent):
         self.seen = SeenTicks(self.terms)
         share = 1 if self.settings.learning.reward else PLANNING_SHARE
         self.planning_steps = self.settings.rehearsal.steps or int(share * self.rehearsal_steps)
-        self.plan = self.pupil = self._plan_for(nothing_found(0))
+        self.plan = self.pupil = self._plan_for(nothing_found(0), 1.0)
         self._features = self._candidates()
         self._means = RunningMeans(len(self.terms.instruments), len(self.terms.market_features))
         self._doubt = Doubt()
@@ -81,12 +82,12 @@ class Planner(Agent):
             return Decision(0.0)
         panel = Panel(obs.rows[None], is_open[None], obs.terms.instruments, self._means.values)
         outputs = plan.fit.forecast(panel)[0]
+        plan.learner.learning = self.learning
         seen = plan.observation(obs, outputs if self._doubt.trusts else 0 * outputs)
         if self.learning:
-            self._acted.append(_Acted(plan, seen, outputs[:, 0]))
+            self._acted.append(_Acted(plan, obs.quotes, seen, outputs[:, 0]))
         if self._stays_flat():
             return Decision(0.0)
-        plan.learner.learning = self.learning
         return plan.learner.act(seen)
 
     def learn(self, step: Step) -> None:
@@ -103,7 +104,7 @@ class Planner(Agent):
             if step.decision.memo is not None:
                 self.plan.learner.learn(replace(step, obs=now.obs, next_obs=after.obs))
         if before and before.outcome is not None and self.plan.fit.findings["found"]:
-            quotes, outcome = before.obs.quotes[None], before.outcome
+            quotes, outcome = before.quotes[None], before.outcome
             (moves,) = self._moves(quotes, outcome, step.outcome, outcome["lapsed"] == 0)
             self._doubt.weigh(before.expected, moves, self.plan.fit.forecast.dispersion)
 
@@ -184,6 +185,7 @@ class Planner(Agent):
             "learner": plan.learner.save_state(),
             "rehearsed": plan.rehearsed,
             "pays": plan.pays,
+            "unit": plan.unit,
             "doubt": vars(self._doubt),
             "market": [self.terms.market, self.terms.instruments],
             "means": self._means.save_state(),
@@ -193,7 +195,7 @@ class Planner(Agent):
 
     def load_state(self, state: dict[str, Any]) -> None:
         fit = Fit(Forecast.from_state(state["forecast"]), state["findings"])
-        self.plan = self.pupil = self._plan_for(fit)
+        self.plan = self.pupil = self._plan_for(fit, state.get("unit", 1.0))
         self.plan.learner.load_state(state["learner"])
         self.plan.rehearsed, self.plan.pays = state["rehearsed"], state["pays"]
         self._doubt = Doubt(**state["doubt"])
@@ -205,8 +207,8 @@ class Planner(Agent):
     def _stays_flat(self) -> bool:
         return not (self.terms.order_ticks or (self.plan.trades and self._doubt.trusts))
 
-    def _plan_for(self, fit: Fit) -> Plan:
-        return Plan(self.kind, fit, self.terms, self.settings, self.rng)
+    def _plan_for(self, fit: Fit, unit: float) -> Plan:
+        return Plan(self.kind, fit, unit, self.terms, self.settings, self.rng)
 
     def _candidates(self) -> dict[int, str]:
         """Return the features that a forecast may read, by their places."""
@@ -234,8 +236,9 @@ class Planner(Agent):
         return np.where(usable, moves, np.nan).astype(np.float32)
 
     def _adopt(self, fit: Fit) -> None:
-        if not self.pupil.suits(fit, self._recent()):
-            self.pupil = self._plan_for(fit)
+        recent = self._recent()
+        if not self.pupil.suits(fit, panel_of(recent, self.terms)):
+            self.pupil = self._plan_for(fit, choose_unit(fit, recent, self.terms, self.settings))
         elif self.pupil is self.plan:
             self._pass_on_doubt(fit)
         self.pupil.fit = fit
@@ -254,11 +257,10 @@ class Planner(Agent):
 
     def _pass_on_doubt(self, successor: Fit) -> None:
         """Doubts about the forecast in use pass only to one that resembles it."""
-        panel = self._recent()
+        panel = panel_of(self._recent(), self.terms)
         old, new = (fit.forecast(panel)[..., 0] for fit in (self.plan.fit, successor))
         if np.vdot(old, new) <= np.linalg.norm(old) * np.linalg.norm(new) / 2:
             self._doubt = Doubt()
 
-    def _recent(self) -> Panel:
-        ticks = COMPARED_SAMPLES // len(self.terms.instruments) + 1
-        return panel_of(self.seen.tape[-ticks:], self.terms)
+    def _recent(self) -> Tape:
+        return self.seen.tape[-(COMPARED_SAMPLES // len(self.terms.instruments) + 1) :]
