@@ -1,9 +1,22 @@
 """The built-in learners, held to the work that the peers do."""
 
-from benchmarks.speed.work import EQUAL_WORK
+from benchmarks.speed.work import EQUAL_WORK, Work
 from tickdesk.agents.learners.dqn import DQN
 from tickdesk.agents.learners.ppo import PPO
 from tickdesk.agents.learners.sac import SAC
+from tickdesk.agents.parts.neural import ReplayLearner
+from tickdesk.agents.runner import Runner
+
+
+def hold_to_equal_work(runner: Runner, work: Work) -> None:
+    """Change a runner that has not begun to train."""
+    agent, runner.rehearsal.markets = runner.agent, work.markets
+    if isinstance(agent, PPO):
+        agent.rollout_ticks, agent.epochs = work.rollout_ticks, work.epochs
+        agent.rollout_samples = work.markets * work.rollout_ticks
+    else:
+        assert isinstance(agent, ReplayLearner)
+        agent.samples_per_update = work.markets
 
 
 class EqualPPO(PPO):
