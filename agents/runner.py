@@ -187,15 +187,17 @@ class Runner:
         tick, time_ns, count, rehearsal = obs.tick, obs.time_ns, len(obs.rows), obs.rehearsal
         if self.keep_at and tick == self.decided and not rehearsal:
             return self._order
-        last, self._unlearned = self._awaiting_outcome.pop(rehearsal, None), None
-        if last and outcome is not None and last[0].tick + 1 == tick:
-            self._unlearned = Step(*last, outcome, obs)
+        if learns := self._learns:
+            last, self._unlearned = self._awaiting_outcome.pop(rehearsal, None), None
+            if last and outcome is not None and last[0].tick + 1 == tick:
+                self._unlearned = Step(*last, outcome, obs)
         try:
             decision = self.code.run(self.agent.act, obs)
             if not isinstance(decision, Decision):
                 raise InputError(f"act() must return Decision(target=...), not {type(decision)}")
             order = decision.order(count)
-            self._awaiting_outcome[rehearsal] = obs, decision
+            if learns:
+                self._awaiting_outcome[rehearsal] = obs, decision
             if order.greedy and not self.agent.learning:
                 order = order.greedy
         except (Exception, SystemExit) as error:

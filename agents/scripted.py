@@ -20,7 +20,15 @@ from ..simulator.core.terms import RULE
 from ..simulator.core.venue import Venue
 from ..simulator.matching import queues
 from ..simulator.matching.resting import events_of
-from ..simulator.support.kernels import Floats, Records, direct, in_place, kernel, loose_type
+from ..simulator.support.kernels import (
+    Floats,
+    Records,
+    copy_of,
+    direct,
+    in_place,
+    kernel,
+    loose_type,
+)
 from .contract import Agent, Decision, Limit, Observation
 
 REFUSALS = (*risk.FAULTS, "halted")
@@ -69,7 +77,7 @@ class Scripted(Scriptable):
         if (own := obs.own_orders) is not None:
             orders[..., 0], orders[..., 1] = own["price"][..., 0], own["size"][..., 0]
         known = (_numbers(plan)[0], self.constants, obs.rules, obs.quotes, obs.equity)
-        form = _entry(self.rule)(*known, target, orders)
+        form = _compiled(self.rule).call(*known, target, orders)
         if form == QUOTES:
             return Decision(bid=Limit(*orders[:, BID].T), ask=Limit(*orders[:, ASK].T))
         return Decision(weights=target) if form == WEIGHTS else Decision(target)
@@ -93,12 +101,12 @@ def trade_tape(
     count, counts = len(account.books), np.zeros(len(tape), np.int64)
     events, spans = events_of(tape) if isinstance(agent, Maker) else _NO_FLOW
     # An event fills one order on each side at most, and an instrument is taken and may end.
-    most_fills = 2 * (int(np.diff(spans).sum()) + tape.quotes.size)
+    most_fills = tape.quotes.size * (1 + bool(len(spans))) + 2 * int(np.diff(spans).sum())
     outcomes, fills = np.empty(tape.quotes.shape, OUTCOME), np.empty(most_fills, FILL)
     resting = np.zeros((count, 2, 1), RESTING) if account.resting is None else account.resting
     refused = np.zeros(len(REFUSALS), np.int64)
     _trade(
-        agent.rule or _as_planned,
+        _compiled(agent.rule or _as_planned),
         (plans, agent.constants),
         (tick.quotes, tape.quotes, tape.fill_quotes, np.append(tick.time_ns, tape.times_ns)),
         (events, spans),
@@ -110,16 +118,30 @@ def trade_tape(
     for reason, times in zip(REFUSALS, refused.tolist(), strict=True):
         if reason and times:
             venue.refusals[name][reason] += times
-    return outcomes, fills[: counts.sum()], counts
+    fills = fills[: counts.sum()]
+    return outcomes, fills if 2 * len(fills) > most_fills else copy_of(fills), counts
 
 
 def _numbers(plan: Floats) -> Floats:
     return np.asarray(plan if plan.ndim == 3 else plan[..., None], np.float64)
 
 
-@cache
-def _entry(rule: Any) -> Rule:
-    return rule.compile(_RULE.args)
+class _Compiled(numba.types.WrapperAddressProtocol):
+    """A rule as compiled code takes it. numba would look its address up anew for every tape."""
+
+    def __init__(self, rule: Any) -> None:
+        self.call: Rule = rule.compile(_RULE.args)
+        result = rule.get_compile_result(_RULE)
+        self._address = numba.types.CompileResultWAP(result).__wrapper_address__()
+
+    def __wrapper_address__(self) -> int:
+        return self._address
+
+    def signature(self) -> Any:
+        return _RULE
+
+
+_compiled = cache(_Compiled)
 
 
 @in_place

@@ -105,7 +105,8 @@ class BacktestResult(Shown):
 
     def _table(self, name: str, decided: bool = False) -> pl.DataFrame:
         # A run may have gone on since its accounts were read.
-        return self._record.table(name).filter(pl.col("tick") <= self.ticks - decided)
+        table = self._record.table(name)
+        return table.head(table["tick"].search_sorted(self.ticks - decided, side="right"))
 
     def _parts(self) -> list[str | Table]:
         accounts = self.summary["agents"]

@@ -8,7 +8,7 @@ import numpy as np
 from ...simulator.core.tape import DAY_NS, UNLISTED, YEAR_NS, Tape
 from ...simulator.core.terms import Terms
 from ...simulator.display import HOUR_NS, is_daily
-from ...simulator.support.kernels import Floats
+from ...simulator.support.kernels import Floats, Records, in_place, kernel
 from .objective import objective_of
 
 MOST_PERIODS = 1_000
@@ -52,7 +52,7 @@ class Timeline:
         self.price = np.zeros(self.periods)
         self.daily, self.done = False, 0
         self.fold_times_ns: dict[int, int] = {}
-        self._hours: set[int] = set()
+        self._hours: list[Floats] = []
 
     def add(self, tape: Tape) -> Stretch:
         first, quotes, times_ns = self.done, tape.quotes, tape.times_ns[1:]
@@ -63,26 +63,18 @@ class Timeline:
         starts = np.maximum(np.arange(low, high) * self._period - first, 0)
         ends = np.append(starts[1:], len(times_ns))
         self.times_ns[low + 1 : high + 1] = tape.times_ns[ends]
-        listed = quotes["status"] < UNLISTED
-        self.price[low:high] = np.where(listed[ends, 0], quotes["mid"][ends, 0], np.nan)
-        # A bar that ends on the hour belongs to the hour before.
-        hours = (times_ns - 1) // HOUR_NS
-        self._hours.update(hours[_changes(hours)].tolist())
-
-        met = tape.fill_quotes[1:]
-        moves = np.diff(quotes["mid"], axis=0) + met["dividend"] + met["funding"]
-        if not first:
-            # No position can be had before the first fill.
-            moves[0] = quotes["mid"][1] - met["mid"][0] + met["funding"][0]
-        holdable = listed[:-1] & (quotes["closing"][:-1] == 0)
-        own_hours = (hours - 11 * self.daily).astype("datetime64[h]")
-        new_hours = _changes(hours)
-        months = own_hours[new_hours].astype("datetime64[M]")
+        last = quotes[ends, 0]
+        self.price[low:high] = np.where(last["status"] < UNLISTED, last["mid"], np.nan)
+        moves, holdable = np.empty(quotes[1:].shape), np.empty(quotes[1:].shape, bool)
+        _moves(quotes, tape.fill_quotes, not first, moves, holdable)
+        new_hours, hours = _hours(times_ns)
+        self._hours.append(hours)
+        months = (hours - 11 * self.daily).astype("datetime64[h]").astype("datetime64[M]")
         new_months = _changes(months)
         return Stretch(
             tape=tape,
             first=first,
-            moves=np.where(holdable, moves, 0.0),
+            moves=moves,
             holdable=holdable,
             periods=slice(low, high),
             starts=starts,
@@ -97,7 +89,7 @@ class Timeline:
         day on which it trades counts as one of 252, unless it trades at weekends too.
         """
         elapsed = max(int(self.times_ns[-1] - self.times_ns[0]), 1)
-        hours = np.array(sorted(self._hours))
+        hours = np.unique(np.concatenate(self._hours))
         of_week = hours % (7 * 24)
         weekends = ((of_week >= WEEKEND_HOURS[0]) & (of_week < WEEKEND_HOURS[1])).any()
         longer_than_days = elapsed / self.ticks > 4.5 * DAY_NS
@@ -110,3 +102,32 @@ class Timeline:
 def _changes(values: Floats) -> Floats:
     """Return the places at which a run of equal values begins."""
     return np.flatnonzero(np.append(True, values[1:] != values[:-1]))
+
+
+@kernel
+def _hours(times_ns: Floats) -> tuple[Floats, Floats]:
+    """Return the rows at which a new hour begins, and those hours."""
+    rows, hours = np.empty((2, len(times_ns)), np.int64)
+    count = 0
+    for row, time_ns in enumerate(times_ns):
+        # A bar that ends on the hour belongs to the hour before.
+        hour = (time_ns - 1) // HOUR_NS
+        if not count or hour != hours[count - 1]:
+            rows[count], hours[count] = row, hour
+            count += 1
+    return rows[:count], hours[:count].copy()
+
+
+@in_place
+def _moves(
+    quotes: Records, fill_quotes: Records, opening: bool, moves: Floats, holdable: Floats
+) -> None:
+    for t in range(len(moves)):
+        for i in range(moves.shape[1]):
+            quote, met, next_mid = quotes[t, i], fill_quotes[t + 1, i], quotes[t + 1, i]["mid"]
+            move = next_mid - quote["mid"] + met["dividend"] + met["funding"]
+            if opening and not t:
+                # No position can be had before the first fill.
+                move = next_mid - met["mid"] + met["funding"]
+            holdable[t, i] = quote["status"] < UNLISTED and not quote["closing"]
+            moves[t, i] = move if holdable[t, i] else 0.0

@@ -76,7 +76,8 @@ class Tape:
         numbers = range(first_number, first_number + len(self))
         arrays = (self.times_ns.tolist(), self.quotes, self.fill_quotes, self.features)
         flows = (repeat(self.flow, len(self)), range(len(self)))
-        return map(Tick._make, zip(numbers, *arrays, *flows, strict=True))
+        # As Tick._make does, but with no Python call for each tick.
+        return map(tuple.__new__, repeat(Tick), zip(numbers, *arrays, *flows, strict=True))
 
     def _select(self, times_ns: Floats, index: Any) -> "Tape":
         parts = (self.quotes, self.fill_quotes, self.features, self.expected_move, self.flow)

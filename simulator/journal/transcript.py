@@ -9,7 +9,7 @@ import polars as pl
 from ..core.ledger import REASONS
 from ..core.tape import Tape
 from ..core.terms import Terms
-from ..support.kernels import Floats, Records, concatenated, copy_of
+from ..support.kernels import Floats, Records, concatenated, in_place
 from .schema import FILL_FIELDS
 from .tables import named
 
@@ -29,31 +29,28 @@ class Transcript:
     def add_account(self, name: str, outcomes: Records, fills: Records, counts: Floats) -> None:
         """Take what the ticks last added came to. counts is how many fills each of them gave."""
         decided = np.repeat(self._market[-1][0] - 1, counts)
-        positions = outcomes["target"] * outcomes["largest"]
-        self._accounts[name].append(
-            (outcomes["pnl"].sum(axis=1), positions, copy_of(fills), decided)
-        )
+        pnl, positions = np.empty(len(outcomes)), np.empty(outcomes.shape)
+        _pnl_and_positions(outcomes, pnl, positions)
+        self._accounts[name].append((pnl, positions, fills, decided))
 
     def table(self, table: str) -> pl.DataFrame:
         """Return `fills`, `equity` or `positions`, as `tables.read_table` does of a journal."""
-        numbers, times, mids = _joined(self._market, 0, 1, 2)
+        numbers, times = _joined(self._market, 0, 1)
         accounts = self._accounts.values()
         if table == "fills":
             frames = [_fills(number, *_joined(one, 2, 3)) for number, one in enumerate(accounts)]
             frame = pl.concat(map(pl.DataFrame, frames)).sort("tick", maintain_order=True)
         else:
-            count = 1 if table == "equity" else mids.shape[1]
+            count = 1 if table == "equity" else len(self._terms.instruments)
             columns = {"time": times[:, None, None], "tick": numbers[:, None, None]}
-            columns |= {
-                "account": np.arange(len(accounts))[:, None],
-                "instrument": np.arange(count),
-            }
+            columns["account"] = np.arange(len(accounts), dtype=np.uint32)[:, None]
             if table == "equity":
                 pnl = np.stack([_joined(one, 0)[0].cumsum() for one in accounts], axis=1)
                 columns["equity"] = self._terms.capital + pnl[..., None]
             else:
                 columns["position"] = np.stack([_joined(one, 1)[0] for one in accounts], axis=1)
-                columns["value"] = columns["position"] * mids[:, None]
+                columns["value"] = columns["position"] * _joined(self._market, 2)[0][:, None]
+                columns["instrument"] = np.arange(count, dtype=np.uint32)
             shape = (len(numbers), len(accounts), count)
             frame = pl.DataFrame(
                 {key: np.broadcast_to(v, shape).ravel() for key, v in columns.items()}
@@ -75,3 +72,12 @@ def _fills(account: int, fills: Records, ticks: Floats) -> dict[str, Any]:
         "account": numbers,
         "reason": reason,
     }
+
+
+@in_place
+def _pnl_and_positions(outcomes: Records, pnl: Floats, positions: Floats) -> None:
+    for t in range(len(outcomes)):
+        pnl[t] = 0.0
+        for i in range(outcomes.shape[1]):
+            pnl[t] += outcomes[t, i]["pnl"]
+            positions[t, i] = outcomes[t, i]["target"] * outcomes[t, i]["largest"]

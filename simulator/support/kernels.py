@@ -138,8 +138,8 @@ def direct(compiled: Function, first: Any = None) -> Function:
     def call(*arguments: Any) -> Any:
         nonlocal entry
         if entry is None:
-            kinds = tuple(map(loose_type, arguments))
-            entry = cast(Any, compiled).compile((first or kinds[0], *kinds[1:]))
+            kinds = (first or loose_type(arguments[0]), *map(loose_type, arguments[1:]))
+            entry = cast(Any, compiled).compile(kinds)
         return entry(*arguments)
 
     return cast(Function, call)
