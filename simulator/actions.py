@@ -30,7 +30,9 @@ class Actions:
         orders = orders or ("resting" if terms.quote_menu else "taking")
         if orders not in ("taking", "resting", "both"):
             raise InputError(f"orders cannot be {orders!r}. Give taking, resting or both.")
-        self._terms, self._discrete, self._menu = terms, discrete, np.array(terms.menu)
+        self._terms, self._discrete = terms, discrete
+        # A column, so that taking one choice gives an array too.
+        self._menu = np.array(terms.menu)[:, None]
         self._takes, self._rests = orders != "resting", orders != "taking"
         self._distances = terms.quote_menu or STEPS_BEHIND
         self._choices = [len(terms.menu)] * self._takes + [
@@ -47,9 +49,8 @@ class Actions:
             return action.order(len(account.books))
         try:
             if not self._rests:
-                return Order(
-                    np.array(self._menu[action] if self._discrete else action, float).ravel()
-                )
+                chosen = self._menu.take(action, 0) if self._discrete else np.array(action, float)
+                return Order(chosen.ravel())
             target, sides = self._parts(action, len(account.books))
         except (ValueError, IndexError, TypeError):
             raise InputError(
@@ -61,7 +62,7 @@ class Actions:
         """Return the targets, and each side's place among its choices: [instruments, side]."""
         if self._discrete:
             places = np.stack(np.unravel_index(np.reshape(action, count), self._choices), axis=1)
-            return self._menu[places[:, 0]] if self._takes else None, places[:, -2:]
+            return self._menu[places[:, 0], 0] if self._takes else None, places[:, -2:]
         values = np.array(action, float).reshape(count, len(self._choices))
         places = (values[:, -2:] + 1) / 2 * len(self._distances)
         return values[:, 0].copy() if self._takes else None, places

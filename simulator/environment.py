@@ -70,12 +70,13 @@ class _Stepper:
         self.account = Account(self.terms, tick)
         return self.account.observe(tick).rows
 
-    def step(self, action: Any) -> tuple[Floats, Floats, bool, bool]:
-        """Return rows, figures [INFO and then the reward, instruments], terminated, truncated."""
-        account, tick = self.account, self._episodes.tick
+    def step(self, action: Any, figures: Floats) -> tuple[Floats, tuple[bool, bool]]:
+        """Write figures [INFO and then the reward, instruments]. Return rows and the ending."""
+        account, episodes = self.account, self._episodes
+        tick, after = episodes.tick, episodes.peek()
         order = self.actions.order(action, account, tick)
-        rows, figures = np.empty(self._shape, np.float32), np.empty((REWARD + 1, self.count))
-        _, next_time_ns, quotes, fill_quotes, features, _, _ = after = self._episodes.peek()
+        rows = np.empty(self._shape, np.float32)
+        _, next_time_ns, quotes, fill_quotes, features, _, _ = after
         target = order.target
         if target is None or order.weights or not (order.ladders is account.resting is None):
             reason = account.refusal(order, tick)
@@ -88,7 +89,7 @@ class _Stepper:
             usable = _step(account.arrays, market, features, target, self._outcomes, rows, figures)
         if not usable:
             raise InputError(f"An action is {self.count} finite target(s), not {action!r}.")
-        return rows, figures, *self._episodes.advance()
+        return rows, episodes.advance()
 
 
 class TradingEnv(gymnasium.Env[Floats, Any]):
@@ -99,6 +100,8 @@ class TradingEnv(gymnasium.Env[Floats, Any]):
         self.observation_space = stepper.row_space
         self.action_space = stepper.actions.space
         self.terms = stepper.terms
+        self._numbers = np.empty(REWARD + 1)
+        self._figures = self._numbers[:, None]
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -109,8 +112,8 @@ class TradingEnv(gymnasium.Env[Floats, Any]):
         return rows[0], {}
 
     def step(self, action: Any) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
-        rows, figures, terminated, truncated = self._stepper.step(action)
-        numbers = figures.ravel().tolist()
+        rows, (terminated, truncated) = self._stepper.step(action, self._figures)
+        numbers = self._numbers.tolist()
         return rows[0], numbers.pop(), terminated, truncated, dict(zip(INFO, numbers))  # noqa: B905
 
 
@@ -144,7 +147,8 @@ class VectorTradingEnv(VectorEnv[Floats, Any, Floats]):
         if self._ended:
             terminated, truncated = np.zeros((2, count), bool)
             return self.reset()[0], np.zeros(count), terminated, truncated, {}
-        rows, figures, terminated, truncated = self._stepper.step(actions)
+        figures = np.empty((REWARD + 1, count))
+        rows, (terminated, truncated) = self._stepper.step(actions, figures)
         self._ended = terminated or truncated
         info = dict(zip(INFO, figures, strict=False)) | self._masks
         return rows, figures[REWARD], np.full(count, terminated), np.full(count, truncated), info

@@ -116,16 +116,15 @@ def fill_rows(
         for column in range(width):
             rows[i, column] = features[i, column]
         held = position[i] / rule["max_position"]
-        if varying_costs:
-            impact = shift[i] * (rule["max_position"] / reward_unit(rule, quote))
-            row = rows[i, width:]
-            row[0], row[1], row[2], row[3] = cost_curve(rule, quote)
-            row[4], row[5] = held, impact
-            # With no price there is no unit to state costs in.
-            if quote["status"] == UNLISTED:
-                row[:] = 0.0
-        else:
+        if not varying_costs:
             rows[i, width] = held
+            continue
+        # All is read before anything is written, so that the compiler can share the roots.
+        impact = shift[i] * (rule["max_position"] / reward_unit(rule, quote))
+        account, listed = (*cost_curve(rule, quote), held, impact), quote["status"] != UNLISTED
+        for column in range(len(account)):
+            # With no price there is no unit to state costs in.
+            rows[i, width + column] = account[column] if listed else 0.0
 
 
 @direct

@@ -34,7 +34,7 @@ class Episodes:
         self._count, self._paths, self._source_terms = count, 1, feed.terms
         self._period, whole = feed.terms.order_ticks or 1, feed.decisions
         self._length = min(settings.ticks or whole or EPISODE_TICKS, whole or sys.maxsize)
-        self._tape = None
+        self._parent_orders, self._tape = bool(feed.terms.order_ticks), None
         if feed.terms.synthetic or whole is None:
             if len(feed.terms.instruments) != count:
                 raise InputError(
@@ -70,9 +70,10 @@ class Episodes:
     def advance(self) -> tuple[bool, bool]:
         """Go on a tick. Return whether that ends the episode for good, or merely cuts it."""
         self.tick, self._next = self.peek(), next(self._ticks, None)
-        if self._source_terms.order_ticks and self.tick.number % self._period == 0:
+        number = self.tick.number
+        if self._parent_orders and number % self._period == 0:
             return True, False
-        return False, self.tick.number >= self._stop or self._next is None
+        return False, number >= self._stop or self._next is None
 
     def _follow(self, feed: Feed) -> None:
         self.terms = feed.terms

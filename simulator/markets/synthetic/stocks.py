@@ -10,7 +10,7 @@ from pydantic import Field
 from ...core.flow import ARRIVAL, BEST_ASK, BEST_BID, BUY, SELL, Flow, regular_events
 from ...core.tape import Tape
 from ...settings import Section
-from ...support.kernels import Floats, Records, kernel, record
+from ...support.kernels import Floats, Records, in_place, kernel, record
 from ..base import POSITION_VALUE, Conventions, Market
 from ..features import FEATURES, FeatureEstimator
 
@@ -97,7 +97,7 @@ def trades_between(tape: Tape, bits: Floats) -> tuple[Records, Floats]:
     )
 
 
-@kernel
+@in_place
 def _show_sizes(quotes: Records, imbalance: Floats) -> None:
     for i in range(len(quotes)):
         quote = quotes[i]
@@ -124,7 +124,7 @@ def _wander(value: float, persistence: float, draw: int) -> float:
     )
 
 
-@kernel
+@in_place
 def _evolve(
     states: Records,
     volatility: float,
