@@ -13,7 +13,7 @@ import numpy as np
 from ..agents.built_in import LEARNERS
 from ..agents.contract import AgentError, Decision, Step
 from ..agents.loop import play
-from ..agents.models.forecast.planner import Planner
+from ..agents.models.forecast.planner import Planner, asks_for_real_trades
 from ..agents.registry import AgentSpec
 from ..agents.runner import Runner
 from ..agents.seen import fewest_ticks
@@ -65,7 +65,7 @@ def train(
     if not runner.learning:
         raise InputError(f"{runner.name} has no learn(), so there is nothing to train.")
     result, planner, usual = Training(), runner.rehearsal.planner, runner.agent.training_steps
-    trades, fit_seconds = lessons is None and _trades(runner.settings), 0.0
+    trades, fit_seconds = lessons is None and asks_for_real_trades(runner.settings), 0.0
     if planner and not trades:
         fit_seconds = _fit_forecast(runner, planner, span, lessons)
         lessons, usual = None, planner.planning_steps * planner.plan.trades
@@ -159,10 +159,6 @@ def lessons_of(run: Path) -> Iterator[Step]:
     """Yield every step in a run's journal, account after account."""
     for obs, outcome, next_obs in experience(run):
         yield Step(obs, Decision(outcome["target"]), outcome, next_obs, offline=True)
-
-
-def _trades(settings: Settings) -> bool:
-    return settings.exploration.budget is not None or settings.rehearsal.steps == 0
 
 
 def _play(

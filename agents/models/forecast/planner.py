@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from ....simulator.core.observation import Observation
 from ....simulator.core.tape import OPEN, Tape
 from ....simulator.core.terms import COST_FEATURES
+from ....simulator.settings import Settings
 from ....simulator.support.errors import InputError
 from ....simulator.support.kernels import Floats, Records
 from ...contract import Agent, Decision, Step
@@ -49,6 +50,11 @@ class _Acted:
     outcome: Records | None = None
 
 
+def asks_for_real_trades(settings: Settings) -> bool:
+    """Say whether the user wants learning from paid trades, by a budget or by ending rehearsal."""
+    return settings.exploration.budget is not None or settings.rehearsal.steps == 0
+
+
 class Planner(Agent):
     """`plan` trades. `pupil` is the plan being rehearsed, which takes over once it is ready."""
 
@@ -71,6 +77,8 @@ class Planner(Agent):
         self._acted: deque[_Acted] = deque(maxlen=3)
         self._next_look = fewest_ticks(self.terms)
         self._looking: Future[Fit] | None = None
+        # Rehearsal already knows a recorded market's costs, so there is nothing to pay to find out.
+        self._explores = self.terms.synthetic or asks_for_real_trades(self.settings)
 
     def act(self, obs: Observation) -> Decision:
         if obs.rehearsal:
@@ -82,7 +90,7 @@ class Planner(Agent):
             return Decision(0.0)
         panel = Panel(obs.rows[None], is_open[None], obs.terms.instruments, self._means.values)
         outputs = plan.fit.forecast(panel)[0]
-        plan.learner.learning = self.learning
+        plan.learner.learning = self.learning and self._explores
         seen = plan.observation(obs, outputs if self._doubt.trusts else 0 * outputs)
         if self.learning:
             self._acted.append(_Acted(plan, obs.quotes, seen, outputs[:, 0]))
@@ -100,7 +108,7 @@ class Planner(Agent):
         before, now, after = (acted.get(step.obs.tick + offset) for offset in (-1, 0, 1))
         if now and after:
             now.outcome = step.outcome
-            # The learner gives a memo with every decision of its own.
+            # The learner gives a memo with each decision that it means to learn from.
             if step.decision.memo is not None:
                 self.plan.learner.learn(replace(step, obs=now.obs, next_obs=after.obs))
         if before and before.outcome is not None and self.plan.fit.findings["found"]:
@@ -132,7 +140,8 @@ class Planner(Agent):
         )
 
     def metrics(self) -> dict[str, float]:
-        return self.plan.learner.metrics() | ({"epsilon": 0.0} if self._stays_flat() else {})
+        explores = self._explores and not self._stays_flat()
+        return self.plan.learner.metrics() | ({} if explores else {"epsilon": 0.0})
 
     def findings(self) -> dict[str, Any]:
         findings = self.plan.fit.findings
