@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ....simulator.support.kernels import Floats
+from ....simulator.support.kernels import Floats, in_place
 
 # The log of the odds, for no edge against the forecast, at which it is set aside.
 MOST_DOUBT = 6.0
@@ -21,6 +21,15 @@ class Doubt:
 
     def weigh(self, expected: Floats, moves: Floats, dispersion: float) -> None:
         """Take one tick's forecasts and moves, [instruments]. A move that is NaN tells nothing."""
-        against = np.nansum(expected * (expected / 2 - moves.clip(-LARGEST_MOVE, LARGEST_MOVE)))
-        self.level = min(max(self.level + float(against) / dispersion, 0.0), MOST_DOUBT)
+        against = _log_odds_against(expected, moves) / dispersion
+        self.level = min(max(self.level + against, 0.0), MOST_DOUBT)
         self.trusts = self.level < MOST_DOUBT if self.trusts else self.level == 0
+
+
+@in_place
+def _log_odds_against(expected: Floats, moves: Floats) -> float:
+    total = 0.0
+    for i, move in enumerate(moves):
+        if not np.isnan(move):
+            total += expected[i] * (expected[i] / 2 - min(max(move, -LARGEST_MOVE), LARGEST_MOVE))
+    return total

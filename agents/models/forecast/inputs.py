@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ....simulator.support.kernels import Floats, kernel
+from ....simulator.support.kernels import Floats, in_place, kernel
 
 # A feature that drifts is read against its running means over this many ticks.
 MEMORIES = (1, 50)
@@ -78,8 +78,7 @@ class RunningMeans:
     def meet(self, tick: int, time_ns: int, rows: Floats, is_open: Floats) -> None:
         """A tick that is no later than the last is of another run, and the means start afresh."""
         if self._last and tick > self._last[0] and time_ns >= self._last[1]:
-            for memory, means in zip(MEMORIES, self.values, strict=True):
-                less_running_mean(*self._last[2:], memory, means.ravel())
+            _add_to_means(*self._last[2:], self.values)
         else:
             self.values[:] = np.nan
         width = self.values.shape[2]
@@ -123,8 +122,8 @@ class Panel:
 
     def column(self, column: Column) -> Floats:
         if column not in self._columns:
-            values = self.raw(column.feature, column.memory)
-            self._columns[column] = _score(values, self.is_open, column.knots, column.scores)
+            values = self._columns[column] = self.raw(column.feature, column.memory)
+            _score(values, self.is_open, column.knots, column.scores)
         return self._columns[column]
 
     def read(self, source: Input) -> Floats:
@@ -222,7 +221,13 @@ def less_running_mean(values: Floats, is_open: Floats, memory: int, means: Float
 
 
 @kernel
-def _score(values: Floats, is_open: Floats, knots: Floats, scores: Floats) -> Floats:
+def _add_to_means(values: Floats, is_open: Floats, means: Floats) -> None:
+    for place, memory in enumerate(MEMORIES):
+        less_running_mean(values, is_open, memory, means[place].ravel())
+
+
+@in_place
+def _score(values: Floats, is_open: Floats, knots: Floats, scores: Floats) -> None:
     """Interpolate between the knots, in place. What is not open scores 0."""
     for t in range(values.shape[0]):
         for i in range(values.shape[1]):
@@ -233,7 +238,6 @@ def _score(values: Floats, is_open: Floats, knots: Floats, scores: Floats) -> Fl
             share = (value - knots[below]) / (knots[below + 1] - knots[below])
             score = scores[below] + share * (scores[below + 1] - scores[below])
             values[t, i] = score * is_open[t, i]
-    return values
 
 
 def _ranks(values: Floats, is_open: Floats) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ....simulator.support.kernels import Floats, kernel
+from ....simulator.support.kernels import Floats, in_place
 from .inputs import Column, Input, Panel
 
 
@@ -78,7 +78,7 @@ class Forecast:
         return cls(tuple(terms), state["weights"], state["dispersion"])
 
 
-@kernel
+@in_place
 def _add(outputs: Floats, values: Floats, weights: Floats, term: int) -> None:
     for t in range(values.shape[0]):
         for i in range(values.shape[1]):

@@ -18,7 +18,7 @@ from ....simulator.core.tape import OPEN, Tape
 from ....simulator.core.terms import COST_FEATURES
 from ....simulator.settings import Settings
 from ....simulator.support.errors import InputError
-from ....simulator.support.kernels import Floats, Records
+from ....simulator.support.kernels import Floats, Records, kernel
 from ...contract import Agent, Decision, Step
 from ...seen import SeenTicks, fewest_ticks
 from .doubt import Doubt
@@ -112,8 +112,9 @@ class Planner(Agent):
             if step.decision.memo is not None:
                 self.plan.learner.learn(replace(step, obs=now.obs, next_obs=after.obs))
         if before and before.outcome is not None and self.plan.fit.findings["found"]:
-            quotes, outcome = before.quotes[None], before.outcome
-            (moves,) = self._moves(quotes, outcome, step.outcome, outcome["lapsed"] == 0)
+            fill, next_fill = before.outcome[None], step.outcome[None]
+            usable = fill["lapsed"] == 0
+            (moves,) = _moves(self.terms.rules, before.quotes[None], fill, next_fill, usable)
             self._doubt.weigh(before.expected, moves, self.plan.fit.forecast.dispersion)
 
     def review(self) -> Iterator[int]:
@@ -234,15 +235,8 @@ class Planner(Agent):
         panel, met = panel_of(seen[:-2], self.terms), seen.fill_quotes
         settled = panel.is_open.cumsum(axis=0, dtype=np.int32) > SETTLING_TICKS
         filled = met["cost_scale"][1:-1] > 0
-        moves = self._moves(seen.quotes[:-2], met[1:-1], met[2:], settled & filled)
+        moves = _moves(self.terms.rules, seen.quotes[:-2], met[1:-1], met[2:], settled & filled)
         return fit_forecast(panel, moves, self._features, false_alarms)
-
-    def _moves(self, quotes: Records, fill: Records, next_fill: Records, usable: Floats) -> Floats:
-        """Return what a holder got from one fill to the next, in volatilities, or else NaN."""
-        gains = next_fill["mid"] - fill["mid"] + fill["funding"] + next_fill["dividend"]
-        moves = (gains / volatilities(self.terms.rules, quotes)).clip(-LARGEST_MOVE, LARGEST_MOVE)
-        usable = usable & (quotes["status"] == OPEN) & (quotes["closing"] == 0)
-        return np.where(usable, moves, np.nan).astype(np.float32)
 
     def _adopt(self, fit: Fit) -> None:
         recent = self._recent()
@@ -273,3 +267,18 @@ class Planner(Agent):
 
     def _recent(self) -> Tape:
         return self.seen.tape[-(COMPARED_SAMPLES // len(self.terms.instruments) + 1) :]
+
+
+@kernel
+def _moves(
+    rules: Records, quotes: Records, fills: Records, next_fills: Records, usable: Floats
+) -> Floats:
+    """Return what a holder got from one fill to the next, in volatilities, or else NaN."""
+    moves, sizes = np.full(quotes.shape, np.nan, np.float32), volatilities(rules, quotes)
+    for t in range(len(quotes)):
+        for i in range(len(rules)):
+            quote, fill, after = quotes[t, i], fills[t, i], next_fills[t, i]
+            if usable[t, i] and quote["status"] == OPEN and not quote["closing"]:
+                gain = after["mid"] - fill["mid"] + fill["funding"] + after["dividend"]
+                moves[t, i] = min(max(gain / sizes[t, i], -LARGEST_MOVE), LARGEST_MOVE)
+    return moves
