@@ -50,7 +50,9 @@ class Trainer:
     ) -> training.Training:
         runner, ticks = self.runner, self.runner.settings.ticks
         with taking_turns():
-            training.warm_up(runner.spec, runner.settings)
+            # A forecast's rehearsal is too short to repay a warm-up, unless it is on the clock.
+            if seconds or not runner.rehearsal.planner:
+                training.warm_up(runner.spec, runner.settings)
             result = training.train(
                 runner,
                 steps=steps,

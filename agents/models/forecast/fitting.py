@@ -12,6 +12,7 @@ from .evidence import Evidence
 from .inputs import Panel, choose_columns
 from .model import Forecast, Term
 from .screening import Screen
+from .validation import validate
 
 FEWEST_TICKS = 60
 # The shares of the history that are searched in turn, from its end, and of the false alarms.
@@ -62,8 +63,6 @@ def fit_forecast(
         screen = Screen(evidence, columns, brought, false_alarms * share)
         if not screen.passed():
             continue
-        from .validation import validate
-
         if (model := validate(evidence, screen)) is None:
             continue
         if (end := _end_of_edge(evidence, model.held_out)) is not None:

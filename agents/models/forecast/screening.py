@@ -74,7 +74,8 @@ class Screen:
         if own:
             self.families += self._shapes(own[:MOST_PAIRED_COLUMNS], gains[:, 1:])
         self._shares = sum(SHARES[family.kind] for family in self.families) + SHARES["all"]
-        self._together = _all_together(gains)
+        exact = gains.astype(np.float64)
+        self._together = joint_score(exact.T @ exact, exact.sum(axis=0))
 
     def threshold(self, family: Family) -> float:
         """Return the score that one of these candidates passes by chance only so often."""
@@ -168,11 +169,9 @@ def normal_score(chi_squared: Floats | float, freedom: int) -> Floats:
     return (np.cbrt(chi_squared / freedom) - 1 + variance) / variance**0.5
 
 
-def _all_together(gains: Floats) -> float:
+def joint_score(covariance: Floats, sums: Floats) -> float:
     """Score many weak terms at once, none of which need stand out alone."""
-    gains = gains.astype(np.float64)
-    sums = gains.sum(axis=0)
-    solution, _, rank, _ = np.linalg.lstsq(gains.T @ gains, sums, rcond=1e-6)
+    solution, _, rank, _ = np.linalg.lstsq(covariance, sums, rcond=1e-6)
     return float(normal_score(float(sums @ solution), max(int(rank), 1)))
 
 

@@ -1,21 +1,19 @@
 """Fits a few small models by blocked cross-validation, and keeps the simplest that holds.
 
-This is the only module that loads scikit-learn, and it is imported only once a screen has passed.
+scikit-learn takes a second to load, so it is imported only where a model needs it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import GradientBoostingRegressor
-from sklearn.linear_model import lasso_path
-from sklearn.model_selection import LeaveOneOut
 
 from ....simulator.support.kernels import Floats
 from .evidence import Evidence, t_statistic
 from .inputs import Input
 from .model import Term
-from .screening import Screen
+from .screening import Screen, joint_score
 
 # The lasso's penalties, as shares of each term's threshold. With the heavier ones it only chooses
 # the terms, and least squares weighs them.
@@ -52,20 +50,24 @@ class Validated:
 def validate(evidence: Evidence, screen: Screen) -> Validated | None:
     """Return the best model, or None if it does not beat a forecast of zero out of fold."""
     every = np.arange(len(evidence.blocks))
-    folds = [(train, evidence.blocks[test[0]]) for train, test in LeaveOneOut().split(every)]
+    folds = [(np.delete(every, block), test) for block, test in enumerate(evidence.blocks)]
     linear = _Lasso(evidence, screen, [every, *(train for train, _ in folds)])
     curved = bool(screen.passed() & {"curve", "product"})
+    penalties = PENALTIES if curved or linear.leaves_more() else ()
 
     def models(train: Floats) -> list[tuple[Term | None, Floats]]:
         """Return each model as a table, if it has one, and the weights of the linear terms."""
-        fitted: list[tuple[Term | None, Floats]] = [(None, one) for one in linear.fit(train)]
+        fitted: list[tuple[Term | None, Floats]] = [
+            (None, one) for one in linear.fit(train, penalties)
+        ]
         if curved:
             table = _fit_table(evidence, screen, train)
-            fitted.insert(2, (table, linear.fit(train, evidence.whiten(table.read(panel)))[1]))
+            _, beside = linear.fit(train, PENALTIES[:1], evidence.whiten(table.read(panel)))
+            fitted.insert(2, (table, beside))
         return fitted
 
     panel = evidence.panel
-    held_out: Floats = np.zeros((1 + len(PENALTIES) + curved, *evidence.target.shape), np.float32)
+    held_out: Floats = np.zeros((1 + len(penalties) + curved, *evidence.target.shape), np.float32)
     for train, test in folds:
         for forecast, (table, weights) in zip(held_out, models(train), strict=True):
             forecast[test] = np.tensordot(weights.astype(np.float32), linear.values[:, test], 1)
@@ -94,17 +96,31 @@ class _Lasso:
         self._evidence = evidence
         self._thresholds: dict[Term, float] = {}
         self._offered = {train.tobytes(): self._offer(screen, train) for train in trainings}
-        self.terms = list(self._thresholds)
+        self.terms, self._bars = list(self._thresholds), np.array([*self._thresholds.values()])
         self.values: Floats = np.empty((len(self.terms), *evidence.target.shape), np.float32)
         for values, term in zip(self.values, self.terms, strict=True):
             values[:] = evidence.whiten(term.read(evidence.panel))
         self._grams = np.array([part @ part.T for part in self._parts()], np.float64)
         self._moments = self._products_with(evidence.target)
 
-    def fit(self, train: Floats, explained: Floats | None = None) -> Floats:
+    def leaves_more(self) -> bool:
+        """Say whether other terms add to the best one beyond chance, singly or together."""
+        gram, moment = self._grams.sum(axis=0), self._moments.sum(axis=0)
+        lengths = np.sqrt(gram.diagonal()) + 1e-30
+        correlations = gram / lengths / lengths[:, None]
+        t = moment / lengths / np.sqrt(self._evidence.variance)
+        best = np.abs(t / self._bars).argmax()
+        t = t - correlations[best] * t[best]
+        correlations = correlations - np.outer(correlations[best], correlations[best])
+        singly = np.abs(t) / np.sqrt(np.maximum(correlations.diagonal(), 1e-5))
+        return (singly > self._bars).any() or joint_score(correlations, t) > RICHER_T
+
+    def fit(
+        self, train: Floats, penalties: Sequence[float], explained: Floats | None = None
+    ) -> Floats:
         """Return weights, [models, terms], for the target less what is already explained.
 
-        The first model is the best term alone. The others are the lasso's, by PENALTIES.
+        The first model is the best term alone. The others are the lasso's, one for each penalty.
         """
         offered = self._offered[train.tobytes()]
         places = np.flatnonzero([term in offered for term in self.terms])
@@ -114,22 +130,25 @@ class _Lasso:
         # In these units, a penalty of 1 admits a term whose t passes its threshold. A fold has
         # fewer samples, so the same edge shows there as a smaller t.
         variance = self._evidence.variance * len(train) / len(self._grams)
-        thresholds = np.array(list(self._thresholds.values()))[places]
-        units = thresholds * np.sqrt(variance * gram.diagonal()) + 1e-30
+        units = self._bars[places] * np.sqrt(variance * gram.diagonal()) + 1e-30
         gram, moment = gram / units / units[:, None], moment / units
         # A square root of the Gram matrix stands in for all the samples.
         sizes, axes = np.linalg.eigh(gram)
         real = sizes > 1e-5 * sizes[-1]
-        weights = np.zeros((1 + len(PENALTIES), len(self.terms)))
+        weights = np.zeros((1 + len(penalties), len(self.terms)))
         if not real.any():
             return weights
         best = np.abs(moment).argmax()
         weights[0, places[best]] = moment[best] / (gram[best, best] * units[best] + 1e-30)
+        if not penalties:
+            return weights
+        from sklearn.linear_model import lasso_path
+
         roots = np.sqrt(sizes[real])
         design, target = (axes[:, real] * roots).T, moment @ axes[:, real] / roots
-        alphas: Any = np.array(PENALTIES) / len(design)
+        alphas: Any = np.array(penalties) / len(design)
         path = lasso_path(design, target, alphas=alphas, max_iter=100_000)[1].T
-        for penalty, lasso, out in zip(PENALTIES, path, weights[1:], strict=True):
+        for penalty, lasso, out in zip(penalties, path, weights[1:], strict=True):
             refit = penalty >= REFITTED
             chosen = _least_squares(design, target, lasso != 0, variance) if refit else lasso
             out[places] = chosen / units
@@ -173,6 +192,8 @@ def _least_squares(design: Floats, target: Floats, chosen: Floats, variance: flo
 
 def _fit_table(evidence: Evidence, screen: Screen, train: Floats) -> Term:
     """Boost small trees on a grid of the curved inputs, and keep each cell's value."""
+    from sklearn.ensemble import GradientBoostingRegressor
+
     panel, inputs = evidence.panel, _curved_inputs(screen, train)
     shares = np.linspace(0, 1, TABLE_BINS[len(inputs) - 1] + 1)[1:-1]
     values = (panel.read(source)[evidence.usable] for source in inputs)
