@@ -1,6 +1,6 @@
 """A fitted forecast. It is arrays and names, so that using it needs no model library."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -65,6 +65,11 @@ class Forecast:
         for place, term in enumerate(self.terms):
             _add(outputs, term.read(panel), self.weights, place)
         return outputs
+
+    def with_horizons(self, horizons: int) -> Self:
+        """Drop the last outputs, or add some that are always zero."""
+        weights = np.pad(self.weights, ((0, 0), (0, horizons)))
+        return replace(self, weights=weights[:, : horizons + 1].copy())
 
     def save_state(self) -> dict[str, Any]:
         return asdict(self)

@@ -41,7 +41,7 @@ class Plan:
         settings: Settings,
         rng: np.random.Generator,
     ) -> None:
-        self.fit = self.first_fit = fit
+        self.fit = self._first_fit = fit
         self.unit = unit
         self.stage: Tape | None = None
         self.rehearsed = 0
@@ -86,15 +86,19 @@ class Plan:
 
     def suits(self, fit: Fit, panel: Panel) -> bool:
         """Say whether what the learner has learned holds for a new forecast too."""
-        old, new = self.first_fit, fit
-        if not (self.rehearsed and self.pays) or old.forecast.horizons != new.forecast.horizons:
+        first = self._first_fit
+        outgrown = fit.findings["samples"] > OUTGROWN * first.findings["samples"]
+        if outgrown or not (self.rehearsed and self.pays):
             return False
-        if new.findings["samples"] > OUTGROWN * old.findings["samples"]:
-            return False
-        sizes = np.array([np.square(one.forecast(panel)).sum(axis=(0, 1)) for one in (old, new)])
-        return bool((sizes.max(axis=0) <= LIKENESS**2 * sizes.min(axis=0)).all())
+        old, new = (np.square(one.forecast(panel)).sum(axis=(0, 1)) for one in (first, fit))
+        # Further horizons come and go with weak terms, which is not worth a new learner.
+        shared = zip(old, new, strict=False)
+        return all(max(sizes) <= LIKENESS**2 * min(sizes) for sizes in shared)
 
-    def set_stage(self, seen: Tape) -> None:
+    def take_on(self, fit: Fit, seen: Tape) -> None:
+        """Go on with this forecast, and rehearse it on these ticks."""
+        horizons = self._first_fit.forecast.horizons
+        self.fit = replace(fit, forecast=fit.forecast.with_horizons(horizons))
         self.stage, self.pays = None, True
         if not self.trades or len(seen) < fewest_ticks(self.terms):
             return

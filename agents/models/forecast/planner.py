@@ -244,8 +244,7 @@ class Planner(Agent):
             self.pupil = self._plan_for(fit, choose_unit(fit, recent, self.terms, self.settings))
         elif self.pupil is self.plan:
             self._pass_on_doubt(fit)
-        self.pupil.fit = fit
-        self.pupil.set_stage(self.seen.tape)
+        self.pupil.take_on(fit, self.seen.tape)
 
     def _adopt_while_trading(self, fit: Fit) -> None:
         self._adopt(fit)
