@@ -10,7 +10,7 @@ from ...files.history import HOUR, MINUTE
 from ...files.sessions import Session
 from ...support.errors import InputError
 from ...support.kernels import Floats, kernel
-from .series import NEVER, NO_TIMES, STALE_NS, PriceSeries
+from .series import NEVER, NO_TIMES, STALE_NS, PriceSeries, is_closed
 
 UNITS = {"ms": 10**6, "s": 10**9, "m": MINUTE, "min": MINUTE, "h": HOUR, "d": DAY_NS}
 # An instrument has ended once others have traded on this many days without it.
@@ -46,7 +46,9 @@ def decision_times(
     parts = [np.array([first])]
     for times in (times for one in listed for times in one.news()):
         news = times[times.searchsorted(first, side="right") :]
-        parts.append(_distinct(-(-news // interval) * interval if interval else news))
+        news = _distinct(-(-news // interval) * interval if interval else news)
+        if not np.array_equal(news, parts[-1]):  # many instruments may share one calendar
+            parts.append(news)
     times = np.concatenate(parts)
     times = _distinct(np.sort(times, kind="stable")) if len(parts) > 2 else times
     if interval and session.limited and listed[0].quoted:
@@ -76,20 +78,20 @@ def _on_every_interval(
 
 
 def _distinct(ordered: Floats) -> Floats:
-    return ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered
+    new = ordered[1:] != ordered[:-1]
+    return ordered if new.all() else ordered[np.append(True, new)]
 
 
 def _after_each_fill(series: Sequence[PriceSeries], times: Floats) -> Floats:
     """Skip ticks that fall while an order is in flight: they would carry its fill early."""
     if series[0].kind == "bars":
         return times
-    landed = times + series[0].latency
+    landed = arrivals = times + series[0].wait
     if not series[0].quoted:
-        landed[:] = NEVER
-        for span in (slice(start, start + 2**18) for start in range(0, len(times), 2**18)):
-            for one in series:
-                fills = one.fills(times[span], one.latest(times[span]))
-                np.minimum(landed[span], fills.time, out=landed[span])
+        landed = np.full(len(times), NEVER)
+        for one in series:
+            trades = np.append(one.known, NEVER)
+            np.minimum(landed, trades[one.known.searchsorted(arrivals)], out=landed)
     return times if (landed[:-1] <= times[1:]).all() else times[_once_landed(times, landed)]
 
 
@@ -108,16 +110,19 @@ def ends(series: Sequence[PriceSeries], times: Floats) -> Floats:
 
     That is days after its last row, so that until then an end looks just like a pause.
     """
-    days, firsts = np.unique(times // DAY_NS, return_index=True)
-    found = np.full(len(series), NEVER)
-    for index, one in enumerate(series):
-        seen = min(times.searchsorted(one.known[-1]), len(times) - 1)
-        day = days.searchsorted(times[seen] // DAY_NS) + DAYS_TO_AN_END
-        if day < len(days):
-            found[index] = times[firsts[day]]
-        elif seen < len(times) - 1 and one.is_closed(times[-1:], np.array([-1]))[0]:
-            found[index] = times[-1]
-    return found
+    return np.array([_end(one, times) for one in series])
+
+
+def _end(one: PriceSeries, times: Floats) -> int:
+    at = times.searchsorted(one.known[-1])
+    if at >= len(times) - 1:
+        return NEVER
+    for _ in range(DAYS_TO_AN_END):
+        at = times.searchsorted((times[at] // DAY_NS + 1) * DAY_NS)
+        if at == len(times):
+            last_row = one.rows.time[-1], one.known[-1], one.stale, one.next_outage(one.known[-1])
+            return times[-1] if is_closed(times[-1], *last_row) else NEVER
+    return times[at]
 
 
 def last_decisions(one: PriceSeries, times: Floats, session: Session) -> tuple[Floats, Floats]:
@@ -131,7 +136,7 @@ def last_decisions(one: PriceSeries, times: Floats, session: Session) -> tuple[F
         inside = np.where(session.is_open(inside), inside, one.rows.time)
     day_ends = session.day_end(inside)
     rows = np.flatnonzero(np.append(np.diff(day_ends) > 2 * HOUR, True))
-    deadlines = over = one.rows.time[rows] - (0 if one.kind == "bars" else max(one.latency, 1))
+    deadlines = over = one.rows.time[rows] - max(one.wait, one.quoted)
     if one.quoted:
         # After the day's last quote an order still meets that quote. Others wait for the morning.
         over = times[np.minimum(times.searchsorted(one.known[rows]), len(times) - 1)]

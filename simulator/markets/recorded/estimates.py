@@ -1,14 +1,15 @@
 """What a file does not say about costs and sizes, estimated from its past alone."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from ...files import Instrument
 from ...files.vendors import is_crypto, is_named
-from ...support.kernels import Floats, kernel
+from ...support.kernels import Floats, Records, in_place, kernel, record
 from ..base import POSITION_VALUE
-from ..features import level_of
+from ..features import LEVEL_FIELDS, level_of
 
 LEAST_HALF_SPREAD = 0.5e-4
 REVERSAL_MEMORY = 200
@@ -29,6 +30,18 @@ STEP_MEMORY = 500
 TRADES_FOR_A_STEP = 20
 ROUND = 10**15  # every step divides a power of ten
 STEP_DIGITS, LEAST_STEP = 11, 100  # prices are counted in units this many digits below them
+PATH_MEMORY = 64  # over twice RUN_TRADES
+
+# price, level and path are those of the row before.
+SPREAD_STATE = record(
+    *(*LEVEL_FIELDS, "price", "level", "path"),
+    *("reversal", "reversals", "last_move", "still", "product", "square"),
+)
+STEP_STATE = np.dtype(
+    [("units", np.float64)]
+    + [(field, np.int64) for field in ("step", "recent", "count", "bid", "ask", "quoted")]
+)
+VOLUME_STATE = record("mean", "seen")
 
 
 def position_value(kind: str, rows: Instrument, first: int) -> float:
@@ -54,132 +67,113 @@ class SpreadEstimator:
 
     def __init__(self, kind: str) -> None:
         self._lag, self._least_still = (RUN_TRADES, 0.0) if kind == "trades" else (1, STILL_BARS)
-        self._recent, self._rows = np.empty(0), 0
-        self._level, self._reversals, self._covariance = np.zeros(5), np.zeros(4), np.zeros(2)
+        self._state, self._path, self._rows = np.zeros(1, SPREAD_STATE), np.zeros(PATH_MEMORY), 0
 
     def update(self, price: Floats) -> Floats:
-        path, level = np.empty(len(self._recent) + len(price)), np.empty(len(price))
-        start = len(self._recent)
-        path[:start] = self._recent
-        _positive_path(price, self._level, path[start:], level)
-        offset = self._rows - start
-        share = _bounce(path, start, offset, self._lag, self._covariance)
-        reversals = _half_reversals(path, start, offset, self._least_still, self._reversals)
-        self._recent, self._rows = path[-2 * self._lag :].copy(), self._rows + len(price)
-        np.maximum(share, reversals, out=share)
-        return np.maximum(share, LEAST_HALF_SPREAD, out=share) * level
+        halves, first = np.empty(len(price)), self._rows
+        self._rows += len(price)
+        _half_spreads(price, first, self._lag, self._least_still, self._state, self._path, halves)
+        return halves
 
 
-@kernel
-def _positive_path(price: Floats, state: Floats, path: Floats, level: Floats) -> None:
-    """Give the price itself or, once that has reached zero, a positive one with its returns."""
+@in_place
+def _half_spreads(
+    price: Floats,
+    first: int,
+    lag: int,
+    least_still: float,
+    states: Records,
+    path: Floats,
+    halves: Floats,
+) -> None:
+    """first is the number of rows that came before. path is a ring of the latest of them."""
+    state = states[0]
     for t in range(len(price)):
-        last_level, last_price, last_path = state[2], state[3], state[4]
-        level[t] = level_of(price[t], state)
-        path[t] = price[t] if last_level or price[t] > 0 else 1.0
-        if state[1] and last_level:
-            path[t] = last_path * math.exp(min(max((price[t] - last_price) / last_level, -1), 1))
-        state[2], state[3], state[4] = level[t], price[t], path[t]
+        row, before, share = first + t, state["path"], LEAST_HALF_SPREAD
+        now = path[row % PATH_MEMORY] = _positive_path(state, price[t])
+        if row:
+            share = max(share, _half_reversal(state, before, now, row, least_still))
+        if row >= 2 * lag:
+            middle, oldest = path[(row - lag) % PATH_MEMORY], path[(row - 2 * lag) % PATH_MEMORY]
+            product = math.log(now / middle) * math.log(oldest / middle)
+            share = max(share, _bounce(state, product, row - 2 * lag + 1, lag))
+        halves[t] = share * state["level"]
 
 
 @kernel
-def _half_reversals(
-    price: Floats, start: int, offset: int, least_still: float, state: Floats
-) -> Floats:
+def _positive_path(state: Any, price: float) -> float:
+    """Give the price itself or, once that has reached zero, a positive one with its returns."""
+    level, last_level = level_of(price, state), state["level"]
+    path = price if last_level or price > 0 else 1.0
+    if state["reached_zero"] and last_level:
+        path = state["path"] * math.exp(min(max((price - state["price"]) / last_level, -1), 1))
+    state["level"], state["price"], state["path"] = level, price, path
+    return path
+
+
+@kernel
+def _half_reversal(state: Any, before: float, now: float, rows: int, least_still: float) -> float:
     """Half the mean size of the price changes that undo the one before, as a share of price.
 
     It counts while at least that share of the recent rows changed nothing.
     """
-    halves = np.zeros(len(price) - start)
-    mean, last_move, still, count = state
-    for t in range(max(start, 1), len(price)):
-        move = 2 * (price[t] - price[t - 1]) / (price[t] + price[t - 1])
-        if move * last_move < 0:
-            count += 1
-            mean += (abs(move) - mean) / min(count, REVERSAL_MEMORY)
-        if move:
-            last_move = move
-        still += ((move == 0) - still) / min(offset + t, REVERSAL_MEMORY)
-        halves[t - start] = mean / 2 * (still >= least_still)
-    state[0], state[1], state[2], state[3] = mean, last_move, still, count
-    return halves
+    move, mean = 2 * (now - before) / (now + before), state["reversal"]
+    # As a number, since a branch that goes either way at random is slow.
+    reverses = 1.0 * (move * state["last_move"] < 0)
+    state["reversals"] += reverses
+    mean += reverses * (abs(move) - mean) / min(max(state["reversals"], 1), REVERSAL_MEMORY)
+    state["reversal"], state["last_move"] = mean, move or state["last_move"]
+    state["still"] += ((move == 0) - state["still"]) / min(rows, REVERSAL_MEMORY)
+    return mean / 2 * (state["still"] >= least_still)
 
 
 @kernel
-def _bounce(price: Floats, start: int, offset: int, lag: int, state: Floats) -> Floats:
+def _bounce(state: Any, product: float, products: int, lag: int) -> float:
     """Roll's estimate: bounce makes successive returns covary by minus the half spread squared.
 
     It counts only when beyond chance, or a daily file's noise would pass for a wide spread.
     """
-    halves = np.zeros(len(price) - start)
-    mean, square = state
-    for t in range(2 * lag, len(price)):
-        middle = price[t - lag]
-        product = math.log(price[t] / middle) * math.log(price[t - 2 * lag] / middle)
-        count = min(offset + t - 2 * lag + 1, COVARIANCE_MEMORY * lag)
-        mean += (product - mean) / count
-        square += (product * product - square) / count
-        if mean > STANDARD_ERRORS * math.sqrt(square * lag / count):
-            halves[t - start] = min(math.sqrt(mean), 0.5)
-    state[0], state[1] = mean, square
-    return halves
-
-
-class StepEstimator:
-    """The price step is the largest that all recent prices are multiples of, or 0 if none is."""
-
-    def __init__(self, instruments: int) -> None:
-        self._units = np.zeros(instruments)
-        self._state = np.zeros((instruments, 6), np.int64)
-
-    def update(self, mid: Floats, half_spread: Floats, shares: Floats) -> Floats:
-        """Take [ticks, instruments] arrays. The half spread is 0 where there are no quotes."""
-        return _steps(mid, half_spread, shares, self._units, self._state)
+    count = min(products, COVARIANCE_MEMORY * lag)
+    state["product"] += (product - state["product"]) / count
+    state["square"] += (product * product - state["square"]) / count
+    if state["product"] > STANDARD_ERRORS * math.sqrt(state["square"] * lag / count):
+        return min(math.sqrt(state["product"]), 0.5)
+    return 0.0
 
 
 @kernel
-def _steps(
-    mid: Floats, half_spread: Floats, shares: Floats, units: Floats, state: Floats
-) -> Floats:
-    steps = np.zeros_like(mid)
-    for t in range(mid.shape[0]):
-        for i in range(mid.shape[1]):
-            price, half, own = mid[t, i] / shares[t, i], half_spread[t, i] / shares[t, i], state[i]
-            if not units[i] and price:
-                units[i] = 10.0 ** (STEP_DIGITS - math.floor(math.log10(abs(price) + half)))
-            if not units[i] or (abs(price) + half) * units[i] > 1e15:
-                continue
-            step, recent, count, last_bid, last_ask, quoted = own
-            bid, ask = round((price - half) * units[i]), round((price + half) * units[i])
-            if bid != last_bid or ask != last_ask:
-                if not recent or bid % recent or ask % recent:
-                    recent = math.gcd(math.gcd(recent or ROUND, bid), ask)
-                    step = math.gcd(step, recent)
-                count, quoted = count + 1, quoted | (bid != ask)
-                if count % STEP_MEMORY == 0:
-                    step, recent = recent, 0
-                own[0], own[1], own[2], own[3], own[4], own[5] = (
-                    step,
-                    recent,
-                    count,
-                    bid,
-                    ask,
-                    quoted,
-                )
-            if step >= LEAST_STEP and (quoted or count >= TRADES_FOR_A_STEP):
-                steps[t, i] = step / units[i] * shares[t, i]
-    return steps
+def price_step(state: Any, mid: float, half_spread: float, shares: float) -> float:
+    """Return the largest step that all recent prices are multiples of, or 0 if none is.
+
+    The half spread is 0 where there are no quotes.
+    """
+    price, half = (mid, half_spread) if shares == 1 else (mid / shares, half_spread / shares)
+    if not state["units"] and price:
+        state["units"] = 10.0 ** (STEP_DIGITS - math.floor(math.log10(abs(price) + half)))
+    units = state["units"]
+    if not units or (abs(price) + half) * units > 1e15:
+        return 0.0
+    bid, ask = round((price - half) * units), round((price + half) * units)
+    if bid != state["bid"] or ask != state["ask"]:
+        recent = state["recent"]
+        if not recent or (recent > 1 and (bid % recent or ask % recent)):
+            state["recent"] = math.gcd(math.gcd(recent or ROUND, bid), ask)
+            state["step"] = math.gcd(state["step"], state["recent"])
+        state["bid"], state["ask"] = bid, ask
+        state["quoted"] |= bid != ask
+        state["count"] += 1
+        if state["count"] % STEP_MEMORY == 0:
+            state["step"], state["recent"] = state["recent"], 0
+    if state["step"] >= LEAST_STEP and (state["quoted"] or state["count"] >= TRADES_FOR_A_STEP):
+        return state["step"] / units * shares
+    return 0.0
 
 
 @kernel
-def running_volume(sizes: Floats, mean: Floats, seen: Floats) -> Floats:
-    """Average [ticks, instruments] sizes, leaving out zeros. `mean` holds until one is seen."""
-    volumes = np.empty_like(sizes)
-    for t in range(sizes.shape[0]):
-        for i in range(sizes.shape[1]):
-            if sizes[t, i] > 0:
-                seen[i] += 1
-                weight = 1 / min(seen[i], VOLUME_MEMORY)
-                mean[i] = (1 - weight) * mean[i] + weight * sizes[t, i]
-            volumes[t, i] = mean[i]
-    return volumes
+def running_volume(state: Any, size: float) -> float:
+    """Average the sizes, leaving out zeros. The state's first mean holds until one is seen."""
+    if size > 0:
+        state["seen"] += 1
+        weight = 1 / min(state["seen"], VOLUME_MEMORY)
+        state["mean"] = (1 - weight) * state["mean"] + weight * size
+    return state["mean"]

@@ -93,7 +93,7 @@ class Growing(Replay):
         while True:
             self._until_ns, self.notices = 0, []
             super().start()
-            if len(self._due) > self._warming:
+            if len(self.ticks_due):
                 self._names = self.instruments
                 return
 

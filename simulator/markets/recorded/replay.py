@@ -1,7 +1,6 @@
 """Recorded data as a market: decisions on a clock, fills after a delay, nothing from the future."""
 
 import os
-from copy import copy
 from dataclasses import dataclass
 from datetime import UTC, datetime, time
 from functools import lru_cache
@@ -24,11 +23,12 @@ from ..features import FEATURES
 from ..paths import split_paths
 from . import clock, notices
 from .estimates import position_value
-from .series import NEVER, NO_TIMES, PriceSeries
+from .panel import Panel
+from .series import NEVER, PriceSeries
 from .ticks import TickBuilder
 
 DEFAULT_INTERVAL = "1s"
-BUILT_AT_ONCE = 2**19  # instrument-ticks
+WARMED_AT_ONCE = 2**14  # instrument-ticks
 TAKEN_NAMES = (*FEATURES, *COST_FEATURES, "position", "impact")
 # These change no row, so the file need not be read again.
 CLOCK_SETTINGS = {"interval", "latency_ms", "start", "end", "warm_up", "volume"}
@@ -40,12 +40,10 @@ LOOK_BACK_NS = 10**9
 class _Recording:
     """What every replay of the same whole history and parameters shares."""
 
-    series: list[PriceSeries]
+    panel: Panel
     times: Floats  # of all ticks, with those that only warm the features
     first: int  # how many those are
     first_time: int  # which the first tick after them bears
-    ends: Floats
-    last_decisions: list[tuple[Floats, Floats]] | None
     notices: list[str]
 
 
@@ -75,20 +73,17 @@ class Replay(Market):
                 "Each of these bars is a whole day, so under risk.flat_at_close nothing could be "
                 "held. Use shorter bars, or unset it."
             )
-        self._whole, self._until = until_ns is None, -NEVER
-        self._due, self._ready = NO_TIMES, None
-        self._first_time, self._warming = None, 0
+        self._until, self._first_time, self._warming = -NEVER, None, 0
         session = Session(given.session, history.zone)
+        self._builder = TickBuilder(self.count, session, given.volume, flat)
         if until_ns is None:
             recording = _record(history, given.model_dump_json(), flat)
-            self._builder = TickBuilder(recording.series, session, given.volume, flat)
-            self._builder.ends = recording.ends
-            self._builder.last_decisions = recording.last_decisions
-            self._due, self._warming = recording.times, recording.first
-            self._first_time, self.length = recording.first_time, len(self._due) - self._warming
+            self._builder.load(recording.panel, recording.times)
+            self._warming, self._first_time = recording.first, recording.first_time
+            self.length = len(recording.times) - self._warming
             self.notices += recording.notices
         else:
-            self._builder = TickBuilder(_empty_series(history, given), session, given.volume, flat)
+            self._series = _empty_series(history, given)
             self.extend(history, until_ns)
         self.conventions = self._conventions(history)
 
@@ -99,7 +94,7 @@ class Replay(Market):
         """
         builder, until = self._builder, NEVER if until_ns is None else max(until_ns, self._until)
         more = {one.name: one for one in history.instruments}
-        for one in builder.series:
+        for one in self._series:
             if builder.last_time is not None:
                 one.forget(builder.last_time - LOOK_BACK_NS)
             if one.rows.name in more:
@@ -108,38 +103,33 @@ class Replay(Market):
         # A bar that starts at `until` plays no part in the tick at that time.
         last = min(until - (history.kind != "bars"), _nanoseconds(given.end, history.zone, NEVER))
         interval = _interval(given, history.kind)
-        self._due = clock.decision_times(
-            builder.series, interval, builder.session, builder.last_time, last
-        )
-        self._warming = int(self._due.searchsorted(_nanoseconds(given.start, history.zone, -NEVER)))
+        due = clock.decision_times(self._series, interval, builder.session, builder.last_time, last)
+        builder.load(Panel(self._series), due)
+        self._warming = int(due.searchsorted(_nanoseconds(given.start, history.zone, -NEVER)))
+
+    @property
+    def ticks_due(self) -> Floats:
+        """The times of the ticks that `advance` can give from the rows so far."""
+        return self._builder.due[self._warming :]
 
     def advance(self, ticks: int) -> Tape | None:
-        # A block costs some Python calls per instrument, so it stays long when they are many.
-        block = min(4096, max(BUILT_AT_ONCE // self.count, 1))
         while self._warming:
-            self._warming -= len(self._build(min(block, self._warming)))
-        if not self._ready:
-            if not len(self._due):
-                return None
-            self._ready = self._build(max(ticks, block))
-            if self._first_time is not None:
-                self._ready.times_ns[0], self._first_time = self._first_time, None
-        tape, self._ready = self._ready[:ticks], self._ready[ticks:]
+            block = min(max(WARMED_AT_ONCE // self.count, 1), self._warming)
+            self._warming -= len(self._builder.build(block))
+        if not len(self.ticks_due):
+            return None
+        tape = self._builder.build(ticks)
+        if self._first_time is not None:
+            tape.times_ns[0], self._first_time = self._first_time, None
         return tape
-
-    def _build(self, ticks: int) -> Tape:
-        times, self._due = self._due[:ticks], self._due[ticks:]
-        # Rows that keep coming are forgotten, maybe before anyone asks for the flow.
-        kept = None if self._whole else [copy(one) for one in self._builder.series]
-        return self._builder.build(times, kept)
 
     def _conventions(self, history: History) -> Conventions:
         """Size each instrument by its price at the first tick, if it has one by then."""
-        series, first = self._builder.series, self._due[self._warming :][:1]
+        panel, first = self._builder.panel, self.ticks_due[:1]
         sizes, capital = np.zeros(self.count), 0.0
-        for index, one in enumerate(series):
+        for index, one in enumerate(panel.series):
             row = one.latest(first)[0] if len(first) else -1
-            if row >= 0 and first[0] < self._builder.ends[index]:
+            if row >= 0 and first[0] < panel.columns.ends[index]:
                 capital += (value := position_value(one.kind, one.rows, row))
                 sizes[index] = value / (abs(one.rows.price[row]) or 1.0)
                 if value != POSITION_VALUE and not self.settings.risk.max_position:
@@ -147,7 +137,7 @@ class Replay(Market):
         sizes = np.where(sizes > 0, sizes, POSITION_VALUE)
         if self.length:
             largest = self.settings.risk.max_position or sizes * (sizes != POSITION_VALUE)
-            self.notices += notices.of_thin_trading(series, largest, len(self._due))
+            self.notices += notices.of_thin_trading(panel.series, largest, len(self._builder.due))
         taker, maker = history.fees or (Conventions.fee_bps, None)
         return Conventions(
             max_position=sizes.tolist(),
@@ -227,6 +217,5 @@ def _record(history: History, choices: str, flat: bool) -> _Recording:
     )
     said += notices.of_listings(series, ends, times[first], times[stop - 1])
     skipped = 0 if given.warm_up else int(first)
-    return _Recording(
-        series, times[skipped:stop], int(first) - skipped, first_time, ends, last_decisions, said
-    )
+    panel = Panel(series, ends, last_decisions)
+    return _Recording(panel, times[skipped:stop], int(first) - skipped, first_time, said)

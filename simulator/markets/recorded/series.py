@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ...files.history import HOUR, Depth, Events, Instrument
-from ...support.kernels import Floats
+from ...support.kernels import Floats, kernel
 from .estimates import SpreadEstimator
 
 NEVER = np.iinfo(np.int64).max
@@ -16,12 +15,18 @@ STALE_NS = HOUR // 4
 NO_TIMES = np.empty(0, np.int64)
 
 
-class Fills(NamedTuple):
-    """What orders meet: [orders]."""
+@kernel
+def is_closed(now: int, start: int, known: int, stale: int, next_outage: int) -> bool:
+    """Whether an instrument whose latest row this is has fallen silent, or missed a whole bar."""
+    silent = now - known
+    return (silent > stale and silent >= known - start - HOUR) or next_outage <= now
 
-    time: Floats  # when the price becomes known, or NEVER
-    price: Floats
-    row: Floats  # the row whose spread applies
+
+def read_only(values: Floats) -> Floats:
+    """Arrays from polars are read-only, and a kernel would be compiled anew for one that is not."""
+    view = np.ascontiguousarray(values).view()
+    view.flags.writeable = False
+    return view
 
 
 class PriceSeries:
@@ -33,6 +38,9 @@ class PriceSeries:
     def __init__(self, kind: str, name: str, interval: int, latency: int) -> None:
         self.kind, self.latency, self.quoted = kind, latency, kind in ("quotes", "book")
         self.stale = max(STALE_NS, interval)
+        # From a decision to the first price that its order can meet. A bar starts as the last one
+        # ends, so latency would wrongly cost a whole bar.
+        self.wait = 0 if kind == "bars" else latency if self.quoted else max(latency, 1)
         self.rows = Instrument(name=name, time=NO_TIMES, price=np.empty(0))
         self.known = NO_TIMES
         self.half_spread = np.empty(0)
@@ -41,11 +49,15 @@ class PriceSeries:
         self._spreads = SpreadEstimator(kind)
         self._shares = Events(time=np.array([-NEVER]), value=np.ones(1))
 
+    @property
+    def is_split(self) -> bool:
+        return len(self._shares.time) > 1
+
     def append(self, rows: Instrument) -> None:
         if rows.splits is not None:
             shares = np.append(self._shares.value[-1], rows.splits.value).cumprod()[1:]
             self._shares = self._shares.followed_by(replace(rows.splits, value=shares))
-        if len(self._shares.time) > 1:
+        if self.is_split:
             rows = self._unsplit(rows)
         if rows.volume is not None:
             sums = np.append(self.traded[-1], rows.volume).cumsum()
@@ -55,7 +67,10 @@ class PriceSeries:
         if self.rows.half_spread is not None:
             self.half_spread = self.rows.half_spread
         elif len(rows.time):
-            self.half_spread = np.append(self.half_spread, self._spreads.update(rows.price))
+            halves = self._spreads.update(read_only(rows.price))
+            self.half_spread = (
+                np.append(self.half_spread, halves) if len(self.half_spread) else halves
+            )
 
     def forget(self, time: int) -> None:
         """Drop the rows that no tick from this time on can need."""
@@ -69,54 +84,23 @@ class PriceSeries:
         self.known, self.half_spread = self.known[gone], self.half_spread[gone]
         self.traded = self.traded if self.rows.volume is None else self.traded[gone]
 
-    def shares(self, times: Floats) -> Floats | float:
+    def shares(self, times: Floats) -> Floats:
         """Return what one share of the first row has been split into by these stamps."""
-        if len(self._shares.time) == 1:
-            return 1.0
         return self._shares.value[self._shares.time.searchsorted(times, side="right") - 1]
 
     def latest(self, times: Floats) -> Floats:
         """Return the last row known at each time, or -1."""
-        return _search(self.known, times, "right") - 1
+        return self.known.searchsorted(times, "right") - 1
 
     def news(self) -> list[Floats]:
         """Return the times at which something new is known."""
         others = (self.rows.trades if self.quoted else None, self.rows.outages)
         return [self.known, *(rows.time for rows in others if rows is not None)]
 
-    def is_closed(self, times: Floats, row: Floats) -> Floats:
-        """Whether it has fallen silent by these times, or has missed a whole bar."""
-        silent = times - self.known[row]
-        if self.rows.end is not None:
-            return (silent > self.stale) & (silent >= self.known[row] - self.rows.time[row] - HOUR)
-        return (silent > self.stale) | self._interrupted(self.known[row], times)
-
-    def fills(self, decided: Floats, seen: Floats) -> Fills:
-        """seen is the latest row at each decision."""
-        rows = self.rows
-        if self.quoted:
-            arrival = decided + self.latency
-            row = self.latest(arrival)
-            fresh = decided - rows.time[row] <= self.stale
-            fresh &= ~self._interrupted(rows.time[seen], arrival)
-            return Fills(np.where(fresh, arrival, NEVER), rows.price[row], row)
-        # A bar starts as the last one ends, so latency would wrongly cost a whole bar.
-        wait = 0 if self.kind == "bars" else max(self.latency, 1)
-        following = _search(rows.time, decided + wait, "left")
-        row = np.minimum(following, len(rows.time) - 1)
-        time, price = self.known[row], rows.price[row]
-        if rows.open is not None:
-            opened = ~np.isnan(rows.open[row])
-            # An open comes after a decision taken at the bar's start, however slightly.
-            time = np.where(opened, rows.time[row] + 1, time)
-            price = np.where(opened, rows.open[row], price)
-        return Fills(np.where(following == row, time, NEVER), price, seen)
-
-    def _interrupted(self, starts: Floats, stops: Floats) -> Floats:
-        if self.rows.outages is None:
-            return np.zeros(len(starts), bool)
-        outages = self.rows.outages.time
-        return outages.searchsorted(starts) < outages.searchsorted(stops, side="right")
+    def next_outage(self, times: Floats) -> Floats:
+        """Return when the data is first cut off from each time on, or NEVER."""
+        outages = np.append(self.rows.outages.time if self.rows.outages else NO_TIMES, NEVER)
+        return outages[outages.searchsorted(times)]
 
     def _unsplit(self, rows: Instrument) -> Instrument:
         def restated(part: object, times: Floats, prices: str, sizes: str = "") -> dict:
@@ -137,11 +121,3 @@ class PriceSeries:
             if (part := getattr(rows, name)) is not None:
                 changes[name] = replace(part, **restated(part, part.time, *fields))
         return replace(rows, **changes)
-
-
-def _search(ordered: Floats, times: Floats, side: Literal["left", "right"]) -> Floats:
-    """Search for times that are in order, within the short stretch that they span."""
-    if not len(times):
-        return NO_TIMES
-    start, stop = ordered.searchsorted(times[0], side), ordered.searchsorted(times[-1], side)
-    return start + ordered[start:stop].searchsorted(times, side)

@@ -1,143 +1,124 @@
 """Make ticks from rows. They are the same however the rows and the ticks are cut into blocks."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from ...core.flow import Flow
-from ...core.tape import CLOSED, ENDED, FILL_QUOTE, UNLISTED, Tape
-from ...files.history import MINUTE, Events
+from ...core.tape import CLOSED, ENDED, OPEN, QUOTE, UNLISTED, Tape
 from ...files.sessions import Session
-from ...support.kernels import Floats, Records
-from ..features import FeatureEstimator
-from .estimates import StepEstimator, running_volume
+from ...support.kernels import Floats, Records, in_place
+from ..features import FEATURE_STATE, FEATURES, estimate
+from .estimates import STEP_STATE, VOLUME_STATE, price_step, running_volume
 from .events import flow_of
-from .series import NEVER, PriceSeries
+from .fills import closing, fill_quotes
+from .panel import Columns, Panel
+from .series import NEVER, is_closed
 
-LARGEST_FEATURE = 1e18
-# Planes of the array in which a block is gathered, an instrument at a time.
-MID, HALF_SPREAD, BID_SIZE, ASK_SIZE, SIZE, STEP, SHARES, STATUS, CLOSING, *FILL = range(
-    9 + len(FILL_QUOTE.names or ())
-)
+# A flow costs some Python calls per instrument, so where they are many it spans several tapes.
+FLOW_TICKS, FLOW_SIZE = 4096, 2**19
 
 
 class TickBuilder:
-    """Holds what carries from one block of ticks to the next.
+    """Holds what carries from one block of ticks to the next."""
 
-    `ends` and `last_decisions`, as clock.py gives them, are known only for a whole file.
-    """
-
-    def __init__(
-        self, series: Sequence[PriceSeries], session: Session, volume: float | None, flat: bool
-    ) -> None:
-        self.series, self.session, self.flat = series, session, flat
-        count = len(series)
+    def __init__(self, count: int, session: Session, volume: float | None, flat: bool) -> None:
+        self.session, self._flat = session, flat
         self.last_time: int | None = None
-        self.ends = np.full(count, NEVER)
-        self.last_decisions: Sequence[tuple[Floats, Floats]] | None = None
-        self._volume = (np.full(count, volume or 0.0), np.zeros(count))
-        self._features, self._steps = FeatureEstimator(count), StepEstimator(count)
+        self._features, self._steps = np.zeros(count, FEATURE_STATE), np.zeros(count, STEP_STATE)
+        self._volumes = np.zeros(count, VOLUME_STATE)
+        self._volumes["mean"] = volume or 0.0
+        self._flow_ticks = min(FLOW_TICKS, max(FLOW_SIZE // count, 1))
 
-    def build(self, times: Floats, flow_rows: Sequence[PriceSeries] | None = None) -> Tape:
-        """Make the ticks at these times. The flow is made later, from `flow_rows` if given."""
-        before = np.append(times[0] if self.last_time is None else self.last_time, times[:-1])
-        self.last_time = int(times[-1])
-        names = max((one.rows.features for one in self.series), key=len)
-        planes = np.zeros((len(self.series), FILL[-1] + 1 + len(names), len(times)))
-        planes[:, SHARES], planes[:, STATUS] = 1.0, UNLISTED
-        for index, one in enumerate(self.series):
-            if len(one.known) and (first := times.searchsorted(one.known[0])) < len(times):
-                self._gather(index, times[first:], before[first:], planes[index, :, first:])
-        planes = np.ascontiguousarray(planes.transpose(1, 2, 0))
+    def load(self, panel: Panel, due: Floats) -> None:
+        """Take the rows, and the times of the next ticks."""
+        self.panel, self.due = panel, due
+        self._flow, self._flow_rows = None, range(0)
 
-        quotes, features = self._quotes(planes)
-        fill_quotes = np.zeros(quotes.shape, FILL_QUOTE)
-        for field, plane in zip(FILL_QUOTE.names or (), FILL, strict=True):
-            fill_quotes[field] = planes[plane]
-        if names:
-            extras = np.moveaxis(planes[FILL[-1] + 1 :], 0, 2)
-            features = np.concatenate([features, extras], axis=2, dtype=np.float32)
-        features.clip(-LARGEST_FEATURE, LARGEST_FEATURE, out=features)
-        arrives = fill_quotes["cost_scale"] > 0
-        make = partial(flow_of, flow_rows or self.series, times, before, arrives, self.session)
-        return Tape(times.copy(), quotes, fill_quotes, features, flow=Flow(make))
+    def build(self, ticks: int) -> Tape:
+        """Make up to this many of the ticks that are due."""
+        panel, terms, ticks = self.panel, self.panel.series[0], min(ticks, len(self.due))
+        if self._flow is None or len(self._flow_rows) < ticks:
+            edges = self._edges(-(-self._flow_ticks // ticks) * ticks)
+            self._flow = Flow(partial(_make_flow, panel, self.session, self._flat, edges))
+            self._flow_rows = range(len(edges) - 1)
+        flow = self._flow[self._flow_rows.start : self._flow_rows.start + ticks]
+        edges = self._edges(ticks)
+        self.last_time, self.due = int(edges[-1]), self.due[ticks:]
+        self._flow_rows = self._flow_rows[ticks:]
 
-    def _quotes(self, planes: Floats) -> tuple[Records, Floats]:
-        mid, half_spread, bid, ask = planes[[MID, HALF_SPREAD, BID_SIZE, ASK_SIZE]]
-        imbalance = (bid - ask) / np.maximum(bid + ask, 1e-300)
-        volume = running_volume(planes[SIZE], *self._volume)
-        listed = planes[STATUS] != UNLISTED
-        quotes, features = self._features.update(mid, half_spread, imbalance, volume, listed)
-        # Data without volume says nothing of thin trading.
-        quotes["eta"][volume == 0], quotes["volume"][volume == 0] = 0.0, 1.0
-        quotes["status"], quotes["closing"] = planes[STATUS], planes[CLOSING]
-        if self.series[0].quoted:
-            quotes["bid_size"], quotes["ask_size"] = bid, ask
-        spread = half_spread * any(one.rows.half_spread is not None for one in self.series)
-        estimate = self._steps.update(mid, spread, planes[SHARES])
-        quotes["tick_size"] = np.where(planes[STEP] > 0, planes[STEP], estimate)
-        return quotes, features
+        seen = panel.known.after(edges) - 1
+        quotes = np.zeros(seen[1:].shape, QUOTE)
+        features = np.zeros(
+            (*quotes.shape, len(FEATURES) + len(panel.columns.features)), np.float32
+        )
+        states = (self._features, self._volumes, self._steps)
+        kind = (terms.quoted, panel.has_spreads, terms.stale)
+        _show(panel.columns, *kind, edges, seen, *states, quotes, features)
+        if self._flat:
+            listed = quotes["status"] != UNLISTED
+            quotes["closing"] = closing(panel, self.session, edges, seen)[1:] & listed
+        fills = fill_quotes(panel, self.session, self._flat, edges, seen)
+        return Tape(edges[1:].copy(), quotes, fills, features, flow=flow)
 
-    def _gather(self, index: int, times: Floats, before: Floats, out: Floats) -> None:
-        """Fill in one instrument's planes, for ticks at which it has been listed."""
-        one = self.series[index]
-        rows, seen = one.rows, one.latest(np.append(before[0], times))
-        now, then = seen[1:], seen[:-1]
-        out[MID], out[HALF_SPREAD] = rows.price[now], one.half_spread[now]
-        out[SHARES] = one.shares(rows.time[now])
-        out[STATUS] = np.where(times >= self.ends[index], ENDED, CLOSED * one.is_closed(times, now))
-        # The first tick that shows an instrument follows no order for it.
-        fresh = (then < 0) | (times == before)
-        if rows.bid_size is not None and rows.ask_size is not None:
-            out[BID_SIZE], out[ASK_SIZE] = rows.bid_size[now], rows.ask_size[now]
-            out[SIZE] = (out[BID_SIZE] + out[ASK_SIZE]) / 2
-        if rows.tick_size is not None:
-            out[STEP] = rows.tick_size[now] * out[SHARES]
-        if rows.volume is not None:
-            out[SIZE] = one.traded[now + 1] - one.traded[np.where(fresh, now, then + 1)]
-        for plane, values in enumerate(rows.features.values(), FILL[-1] + 1):
-            out[plane] = values[now]
-
-        fills, then = one.fills(before, then), np.where(fresh, now, then)
-        # An order that has met no price by this tick lapses.
-        met = (fills.time <= times) & ~fresh
-        if self.flat:
-            out[CLOSING] = self._closing(index, times)
-        if one.quoted and self.session.limited:
-            inside = self.session.is_open(np.minimum(fills.time, times))
-            met &= inside | self._closing(index, before) if self.flat else inside
-        mid, half_spread, cost_scale, dividend, funding = FILL
-        out[mid] = np.where(met, fills.price, rows.price[then])
-        out[half_spread] = one.half_spread[np.where(met, fills.row, then)]
-        out[cost_scale] = met | (times == before)
-        if rows.dividends is not None:
-            # Those who hold into a bar are paid, just before its open.
-            paid = rows.dividends.time + (one.kind == "bars")
-            filled = np.where(met, fills.time, times)
-            out[dividend] = _total(rows.dividends, paid, before, filled)
-            out[funding] = _total(rows.dividends, paid, filled, times)
-        if rows.funding is not None:
-            due = rows.funding.time
-            due = one.known[np.minimum(rows.time.searchsorted(due), len(rows.time) - 1)]
-            out[funding] += _total(rows.funding, due, before, times)
-
-    def _closing(self, index: int, times: Floats) -> Floats:
-        one = self.series[index]
-        if self.last_decisions is not None:
-            starts, stops = self.last_decisions[index]
-            day = starts.searchsorted(times, side="right") - 1
-            return (day >= 0) & (times <= np.maximum(stops, starts)[day])
-        # With rows still to come, only the clock can tell: the last minute, or the last bar.
-        row = one.latest(times)
-        margin = np.maximum(one.known[row] - one.rows.time[row], MINUTE)
-        left = self.session.day_end(times - one.quoted) - times
-        return left <= margin
+    def _edges(self, ticks: int) -> Floats:
+        before = self.due[0] if self.last_time is None else self.last_time
+        return np.concatenate([[before], self.due[:ticks]])
 
 
-def _total(events: Events, due: Floats, after: Floats, until: Floats) -> Floats:
-    """Sum the events that fall due in each span. The spans are in order, and do not overlap."""
-    near = slice(*due.searchsorted([after[0], until[-1]], side="right"))
-    due, span = due[near], until.searchsorted(due[near])
-    inside = due > after[span]
-    return np.bincount(span[inside], events.value[near][inside], len(until))
+def _make_flow(panel: Panel, session: Session, flat: bool, edges: Floats) -> tuple[Records, Floats]:
+    fills = fill_quotes(panel, session, flat, edges, panel.known.after(edges) - 1)
+    return flow_of(panel.series, edges[1:], edges[:-1], fills["cost_scale"] > 0, session)
+
+
+@in_place
+def _show(
+    columns: Columns,
+    quoted: bool,
+    has_spreads: bool,
+    stale: int,
+    edges: Floats,
+    seen: Floats,
+    states: Records,
+    volumes: Records,
+    steps: Records,
+    quotes: Records,
+    features: Floats,
+) -> None:
+    """Fill in the quotes, and the features. fills.py explains `edges` and `seen`."""
+    for t in range(quotes.shape[0]):
+        now = edges[t + 1]
+        for i in range(quotes.shape[1]):
+            quote, row = quotes[t, i], seen[t + 1, i]
+            if row < columns.starts[i]:
+                quote["status"], quote["volume"] = UNLISTED, 1.0
+                continue
+            mid, half_spread = columns.price[row], columns.half_spread[row]
+            quote["mid"], quote["half_spread"] = mid, half_spread
+            outage = columns.next_outage[row] if len(columns.next_outage) else NEVER
+            closed = is_closed(now, columns.time[row], columns.known[row], stale, outage)
+            quote["status"] = ENDED if now >= columns.ends[i] else CLOSED if closed else OPEN
+
+            size = imbalance = 0.0
+            if len(columns.bid_size):
+                bid, ask = columns.bid_size[row], columns.ask_size[row]
+                size, imbalance = (bid + ask) / 2, (bid - ask) / max(bid + ask, 1e-300)
+                if quoted:
+                    quote["bid_size"], quote["ask_size"] = bid, ask
+            for place, value in enumerate(estimate(states[i], quote, imbalance)):
+                features[t, i, place] = value
+            for place in range(len(columns.features)):
+                features[t, i, len(FEATURES) + place] = columns.features[place, row]
+
+            if columns.has_volume[i]:
+                is_first = seen[t, i] < columns.starts[i] or edges[t] == now
+                since = row if is_first else seen[t, i] + 1
+                size = columns.traded[row + 1 + i] - columns.traded[since + i]
+            quote["volume"] = running_volume(volumes[i], size)
+            if not quote["volume"]:  # data without volume says nothing of thin trading
+                quote["eta"], quote["volume"] = 0.0, 1.0
+
+            shares = columns.shares[row] if len(columns.shares) else 1.0
+            step = price_step(steps[i], mid, half_spread * has_spreads, shares)
+            stated = columns.tick_size[row] * shares if len(columns.tick_size) else 0.0
+            quote["tick_size"] = stated if stated > 0 else step
