@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from ..support.durations import DAY, HOUR
 from ..support.errors import InputError
-from .history import DAY, HOUR, Columns, Floats, Times
+from .history import Columns, Floats, Times
 from .sieve import Sieve
 from .times import localise
 

@@ -5,7 +5,8 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .history import DAY, HOUR, MINUTE, Times
+from ..support.durations import DAY, HOUR, MINUTE
+from .history import Times
 from .sessions import wall_clock, weekdays
 from .sieve import Sieve
 

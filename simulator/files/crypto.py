@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .history import DAY, HOUR, Instrument
+from ..support.durations import DAY, HOUR
+from .history import Instrument
 from .sessions import weekdays
 from .vendors import entry_fees, is_crypto, is_named, venue_in
 

@@ -16,10 +16,6 @@ Floats = NDArray[np.float64]
 Times = NDArray[np.int64]  # nanoseconds since 1970, UTC
 Columns = dict[str, NDArray[Any]]  # by role
 
-MINUTE = 60 * 10**9
-HOUR = 60 * MINUTE
-DAY = 24 * HOUR
-
 
 class NoTableError(InputError):
     """A file has no times and prices at all."""

@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 
 from ..settings.files import FileSettings
+from ..support.durations import HOUR
 from ..support.errors import InputError
 from .actions import last_digit
-from .history import HOUR, Columns, Floats, Times, iso_time, option
+from .history import Columns, Floats, Times, iso_time, option
 from .sieve import LARGEST, Sieve
 
 WILD = 5.0  # times the price before, or that many times less

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .history import DAY
+from ..support.durations import DAY
 from .sources import SUFFIXES, Source
 
 _DATE = r"(?<!\d)(?:19|20)\d\d(?:[-_.]?\d\d){0,5}(?!\d)"

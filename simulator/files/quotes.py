@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from ..support.durations import HOUR
 from .columns import CODES, LEVEL
-from .history import HOUR, Columns, Depth, Floats, Rows, Times, Trades
+from .history import Columns, Depth, Floats, Rows, Times, Trades
 from .sessions import Session
 from .sieve import LARGEST, Sieve
 

@@ -5,8 +5,9 @@ import re
 import numpy as np
 import polars as pl
 
+from ..support.durations import DAY, MINUTE
 from ..support.errors import InputError
-from .history import DAY, MINUTE, Times
+from .history import Times
 
 
 def wall_clock(times: Times, zone: str) -> Times:

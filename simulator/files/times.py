@@ -9,9 +9,10 @@ from datetime import date, datetime
 
 import polars as pl
 
+from ..support.durations import DAY
 from ..support.errors import InputError
 
-NANOSECONDS = {"days": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+NANOSECONDS = {"days": DAY, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 EARLIEST, LATEST = -5_364_662_400, 4_102_444_800  # 1800 and 2100, in seconds
 # An epoch under a year cannot be told from a counter, or from a later one in a larger unit.
 SMALLEST_EPOCH = 30_000_000
@@ -204,8 +205,8 @@ def parse_counts(
 ) -> pl.Series:
     """Convert numbers of `unit` since a midnight, since a spreadsheet's day 0, or since 1970."""
     if midnight is not None:
-        start = (midnight - EPOCH).days * NANOSECONDS["days"]
-        within = counts.is_between(0, 2 * NANOSECONDS["days"] // NANOSECONDS[unit])
+        start = (midnight - EPOCH).days * DAY
+        within = counts.is_between(0, 2 * DAY // NANOSECONDS[unit])
         return localise(_nanoseconds(_where(within, counts), unit, 1) + start, zone)
     if unit == "days":
         days = _where(counts >= 1, counts.cast(pl.Float64) - SPREADSHEET_1970)

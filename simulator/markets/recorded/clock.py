@@ -5,14 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...core.tape import DAY_NS
-from ...files.history import HOUR, MINUTE
 from ...files.sessions import Session
+from ...support.durations import DAY, HOUR, MINUTE
 from ...support.errors import InputError
 from ...support.kernels import Floats, kernel
 from .series import NEVER, NO_TIMES, STALE_NS, PriceSeries, is_closed
 
-UNITS = {"ms": 10**6, "s": 10**9, "m": MINUTE, "min": MINUTE, "h": HOUR, "d": DAY_NS}
+UNITS = {"ms": 10**6, "s": 10**9, "m": MINUTE, "min": MINUTE, "h": HOUR, "d": DAY}
 # An instrument has ended once others have traded on this many days without it.
 DAYS_TO_AN_END = 5
 MOST_TICKS = 30_000_000
@@ -24,7 +23,7 @@ def parse_interval(text: str) -> int:
         return 0
     match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|min|h|d|[SHD])", text.strip())
     length = round(float(match[1]) * UNITS[match[2].lower()]) if match else 0
-    if not UNITS["ms"] <= length <= 366 * DAY_NS:
+    if not UNITS["ms"] <= length <= 366 * DAY:
         raise InputError(
             f"market.interval cannot be {text!r}. Give `tick`, or a time from 1ms to 366d "
             "with its unit, such as 500ms, 30s, 5m, 1h or 1d."
@@ -118,7 +117,7 @@ def _end(one: PriceSeries, times: Floats) -> int:
     if at >= len(times) - 1:
         return NEVER
     for _ in range(DAYS_TO_AN_END):
-        at = times.searchsorted((times[at] // DAY_NS + 1) * DAY_NS)
+        at = times.searchsorted((times[at] // DAY + 1) * DAY)
         if at == len(times):
             last_row = one.rows.time[-1], one.known[-1], one.stale, one.next_outage(one.known[-1])
             return times[-1] if is_closed(times[-1], *last_row) else NEVER

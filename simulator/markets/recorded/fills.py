@@ -3,8 +3,8 @@
 import numpy as np
 
 from ...core.tape import FILL_QUOTE
-from ...files.history import MINUTE
 from ...files.sessions import Session
+from ...support.durations import MINUTE
 from ...support.kernels import Floats, Records, in_place
 from .panel import Columns, Panel
 from .series import NEVER

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...files.history import HOUR, Depth, Events, Instrument
+from ...files.history import Depth, Events, Instrument
+from ...support.durations import HOUR
 from ...support.kernels import Floats, kernel
 from .estimates import SpreadEstimator
 

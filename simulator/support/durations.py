@@ -1,0 +1,5 @@
+"""Lengths of time, in nanoseconds."""
+
+MINUTE = 60 * 10**9
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
