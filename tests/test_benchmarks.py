@@ -9,8 +9,9 @@ import pytest
 # The benchmarks are not installed with the package.
 sys.path.append(str(Path(__file__).parent.parent))
 
-from benchmarks.speed import ours, rows, signal_copy, table, work
+from benchmarks.speed import making_copy, ours, rows, signal_copy, table, work
 from benchmarks.speed.processes import ROOT, TrialError
+from tickdesk.agents import Agent, Decision, Limit
 from tickdesk.agents.parts.network import Network
 from tickdesk.research.training import train
 from tickdesk.simulator import make_env
@@ -69,10 +70,37 @@ def test_both_signals_move_alike(side):
 def test_the_peer_is_scored_as_we_are(tmp_path):
     runner = ours.new_runner("dqn", {})
     train(runner, steps=30_000)
-    ours.write_exam(str(tmp_path / "exam.npz"))
+    ours.write_exam("signal", str(tmp_path / "exam.npz"))
     theirs = signal_copy.share_of_optimum(runner.agent.predict, np.load(tmp_path / "exam.npz"))
     assert theirs != 0
-    assert theirs == pytest.approx(ours.new_scorer().score(runner).share_of_optimum, abs=1e-4)
+    assert theirs == pytest.approx(
+        ours.new_scorer("signal").score(runner).share_of_optimum, abs=1e-4
+    )
+
+
+def test_the_peers_maker_is_paid_and_scored_as_ours(tmp_path):
+    def lean(rows):
+        """Stand further off on the side of the position held."""
+        held = np.rint(3 * rows[:, 1:]).astype(int)
+        return np.clip(2 + held * (1, -1), 0, 6)
+
+    class Leaning(Agent):
+        def act(self, obs):
+            away = making_copy.DISTANCES[lean(making_copy.rows_of(obs["x"], 10 * obs.position))]
+            return Decision(
+                bid=Limit(obs.mid - away[:, 0], 0.1), ask=Limit(obs.mid + away[:, 1], 0.1)
+            )
+
+    scorer = ours.new_scorer("market-making")
+    runner = ours.new_runner("flat", {"market.name": "market-making"})
+    runner.agent = Leaning()
+    score = scorer.score(runner)
+    ours.write_exam("market-making", str(tmp_path / "exam.npz"))
+    theirs = making_copy.share_of_optimum(lean, np.load(tmp_path / "exam.npz"))
+    assert 0.5 < theirs == pytest.approx(score.share_of_optimum, abs=1e-4)
+    copy = making_copy.MakingCopy(4_000, seed=0)
+    rewards = [copy.step(lean(copy.rows)).mean() for _ in range(300)]
+    assert np.mean(rewards[50:]) == pytest.approx(score.reward_per_tick, abs=0.005)
 
 
 # PPO makes 4 passes over 16,384 samples in batches of 2,048. PPO and SAC have two networks.

@@ -12,8 +12,9 @@ from tickdesk.agents.runner import Runner
 from tickdesk.research.scoring import SETTLING_TICKS, Scorer
 from tickdesk.research.training import train
 from tickdesk.simulator import make_env
+from tickdesk.simulator.core.tape import join
 from tickdesk.simulator.markets.feed import Feed
-from tickdesk.simulator.settings import Settings, load_settings
+from tickdesk.simulator.settings import load_settings
 
 from .work import (
     EQUAL_WORK,
@@ -31,30 +32,34 @@ EXAM_MARKETS, EXAM_TICKS = 512, 300
 WARM_UP_STEPS = 70_000
 
 
-def signal_settings(choices: dict[str, Any] | None = None) -> Settings:
-    return load_settings({"market.name": "signal"} | (choices or {}))
-
-
 def new_runner(agent: str, choices: dict[str, Any]) -> Runner:
-    settings = signal_settings(choices)
+    settings = load_settings({"market.name": "signal"} | choices)
     return Runner(parse_agent(agent), Feed(settings).terms, settings)
 
 
-def new_scorer() -> Scorer:
-    return Scorer(signal_settings(), EXAM_MARKETS, EXAM_TICKS)
+def new_scorer(market: str) -> Scorer:
+    return Scorer(load_settings({"market.name": market}), EXAM_MARKETS, EXAM_TICKS)
 
 
-def write_exam(path: str) -> None:
+def write_exam(market: str, path: str) -> None:
     """Write down the scorer's paths, so that the peer is scored on them too."""
-    scorer = new_scorer()
-    tapes = Feed(scorer.settings, "evaluation").tapes(0, SETTLING_TICKS + EXAM_TICKS)
-    features = np.concatenate([tape.features for tape in tapes])
-    np.savez(path, features=features, settling_ticks=SETTLING_TICKS, best=scorer.best or 0.0)
+    scorer, ticks = new_scorer(market), SETTLING_TICKS + EXAM_TICKS
+    tapes = list(Feed(scorer.settings, "evaluation").tapes(0, ticks + 1))
+    tape, moves = join(tapes), np.concatenate([part.expected_move for part in tapes])
+    paths: dict[str, Any] = {"features": tape.features[:-1], "moves": moves[:-1]}
+    if tape.flow:
+        # After each order's arrival come a seller and a buyer, whose size is 0 if they stay away.
+        trades = tape.flow.arrays[0].reshape(*tape.quotes.shape, -1)[1:, :, 1:]
+        paths["traders"] = np.abs(trades["price"] - tape.quotes["mid"][:-1, :, None])
+        paths["traders"] *= trades["size"]
+    np.savez(path, settling_ticks=SETTLING_TICKS, best=scorer.best or 0.0, **paths)
 
 
-def learn(learner: str, share: float, limit: float, seed: int, counterfactuals: bool) -> Result:
-    choices = {"learning.counterfactuals": counterfactuals}
-    scorer = new_scorer()
+def learn(
+    market: str, learner: str, share: float, limit: float, seed: int, counterfactuals: bool
+) -> Result:
+    choices = {"market.name": market, "learning.counterfactuals": counterfactuals}
+    scorer = new_scorer(market)
     train(new_runner(learner, choices | {"seed": 1_000}), steps=WARM_UP_STEPS)
 
     race, steps = Race(share, limit), 0

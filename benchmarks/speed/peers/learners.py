@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnv
 
-from ..signal_copy import FEATURES, MENU, SignalCopy, share_of_optimum
+from .. import making_copy, signal_copy
 from ..work import EQUAL_WORK, HIDDEN, WARM_UP_TICKS, Race, Result, rate
 
 ENDLESS = 10**12
@@ -59,17 +60,39 @@ TUNED: dict[str, dict[str, Any]] = {
 }
 
 
-class SignalEnv(VecEnv):
-    def __init__(self, count: int, discrete: bool, seed: int) -> None:
-        self._market = SignalCopy(count, seed)
-        self._discrete = discrete
-        self._dones, self._infos = np.zeros(count, bool), [{} for _ in range(count)]
-        rows = spaces.Box(-np.inf, np.inf, (FEATURES + 1,), np.float32)
-        actions = spaces.Discrete(len(MENU)) if discrete else spaces.Box(-1, 1, (1,))
-        super().__init__(count, rows, actions)
+TUNED_MAKERS: dict[str, dict[str, Any]] = {
+    "dqn": TUNED["dqn"] | {"policy_kwargs": {"net_arch": [32, 32]}, "gamma": 0.9},
+    "ppo": TUNED["ppo"] | {"gamma": 0.9},
+}
+SIDE_CHOICES = len(making_copy.DISTANCES)
 
-    def targets(self, actions: Any) -> Any:
-        return MENU[actions.ravel()] if self._discrete else actions.ravel()
+
+class CopyEnv(VecEnv):
+    """`orders` turns the library's actions into what the copy of the market takes."""
+
+    def __init__(self, market: str, learner: str, count: int, seed: int) -> None:
+        self.orders: Callable[[Any], Any]
+        if market == "signal":
+            self._market, self.score = (
+                signal_copy.SignalCopy(count, seed),
+                signal_copy.share_of_optimum,
+            )
+            actions, self.orders = spaces.Box(-1, 1, (1,)), np.ravel
+            if learner != "sac":
+                actions = spaces.Discrete(len(signal_copy.MENU))
+                self.orders = lambda chosen: signal_copy.MENU[chosen.ravel()]
+        else:
+            self._market, self.score = (
+                making_copy.MakingCopy(count, seed),
+                making_copy.share_of_optimum,
+            )
+            actions, self.orders = spaces.MultiDiscrete([SIDE_CHOICES] * 2), np.asarray
+            if learner == "dqn":
+                actions = spaces.Discrete(SIDE_CHOICES**2)
+                self.orders = lambda chosen: np.column_stack(np.divmod(chosen, SIDE_CHOICES))
+        self._dones, self._infos = np.zeros(count, bool), [{} for _ in range(count)]
+        rows = spaces.Box(-np.inf, np.inf, self._market.rows.shape[1:], np.float32)
+        super().__init__(count, rows, actions)
 
     def reset(self) -> Any:
         return self._market.rows
@@ -78,7 +101,7 @@ class SignalEnv(VecEnv):
         self._actions = actions
 
     def step_wait(self) -> Any:
-        rewards = self._market.step(self.targets(self._actions)) * REWARD_SCALE
+        rewards = self._market.step(self.orders(self._actions)) * REWARD_SCALE
         return self._market.rows, rewards.astype(np.float32), self._dones, self._infos
 
     def get_attr(self, *_: Any, **__: Any) -> list[None]:
@@ -97,24 +120,26 @@ class Examiner(BaseCallback):
 
     def _on_step(self) -> bool:
         return self._race.goes_on(
-            self.num_timesteps, lambda: share_of_optimum(self._policy, self._exam)
+            self.num_timesteps, lambda: self.training_env.score(self._policy, self._exam)
         )
 
     def _policy(self, rows: Any) -> Any:
-        return self.training_env.targets(self.model.predict(rows, deterministic=True)[0])
+        return self.training_env.orders(self.model.predict(rows, deterministic=True)[0])
 
 
-def new_model(library: str, learner: str, markets: int, seed: int, options: dict[str, Any]) -> Any:
+def new_model(library: str, learner: str, env: CopyEnv, seed: int, options: dict[str, Any]) -> Any:
     kind = getattr(importlib.import_module(library), learner.upper())
-    env = SignalEnv(markets, learner != "sac", seed)
     model = kind("MlpPolicy", env, seed=seed, **copy.deepcopy(options))
     model.set_logger(Logger(None, []))
     return model
 
 
-def learn(learner: str, share: float, limit: float, seed: int, exam: str) -> Result:
+def learn(market: str, learner: str, share: float, limit: float, seed: int, exam: str) -> Result:
+    options = (TUNED if market == "signal" else TUNED_MAKERS)[learner]
+
     def tuned(seed: int) -> Any:
-        return new_model("stable_baselines3", learner, TUNED_MARKETS, seed, TUNED[learner])
+        env = CopyEnv(market, learner, TUNED_MARKETS, seed)
+        return new_model("stable_baselines3", learner, env, seed, options)
 
     paths = dict(np.load(exam))
     tuned(1_000).learn(8 * TUNED_MARKETS)
@@ -132,7 +157,7 @@ def equal_work(library: str, learner: str, seconds: float) -> Result:
     options["policy_kwargs"] = {"net_arch": HIDDEN, "activation_fn": relu}
     if learner == "ppo":
         options |= {"n_steps": work.rollout_ticks, "n_epochs": work.epochs}
-    model = new_model(library, learner, work.markets, 0, options)
+    model = new_model(library, learner, CopyEnv("signal", learner, work.markets, 0), 0, options)
     model.learn(work.markets * WARM_UP_TICKS, log_interval=None)
 
     def learn_more() -> int:
