@@ -8,7 +8,6 @@ no-trade band that is told the expected move; on noise, it is what the linear ed
 import argparse
 import os
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,21 +17,23 @@ for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
 
 import numpy as np
 import polars as pl
-from numba import njit
 from scipy.signal import lfilter
 
 from tickdesk.agents.loop import play
 from tickdesk.agents.registry import parse_agent
 from tickdesk.agents.runner import Runner
-from tickdesk.research.training import train, warm_up
+from tickdesk.research.training import train
 from tickdesk.simulator.core.account import Limits
 from tickdesk.simulator.core.venue import Venue
 from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import Settings, load_settings
 from tickdesk.simulator.support.kernels import Floats
 
+from . import forecaster
+from .forecaster import COST, band, best_width, earnings
+
 LEARNERS = ("q-learning", "dqn", "ppo", "sac")
-COLUMNS, COST, PRICE = 20, 0.15, 10_000.0
+COLUMNS, PRICE = 20, 10_000.0
 # A unit is the largest position, and the half spread is the only cost.
 CHOICES = {
     "market.interval": "tick",
@@ -42,7 +43,7 @@ CHOICES = {
     "risk.aversion": 0,
     "risk.max_position": 1,
 }
-SCORED_SAMPLES, SETTLING_ROWS = 64_000, 100
+SCORED_SAMPLES = 64_000
 
 
 @dataclass(frozen=True)
@@ -137,79 +138,19 @@ CASES = {
 }
 
 
-@njit
-def band(forecast: Floats, width: float) -> Floats:
-    """Go fully long above the band and fully short below it, and hold within it."""
-    positions = np.zeros(forecast.shape)
-    for t in range(len(forecast)):
-        for i in range(forecast.shape[1]):
-            outside = abs(forecast[t, i]) > width
-            positions[t, i] = np.sign(forecast[t, i]) if outside else positions[t - 1, i] * (t > 0)
-    return positions
-
-
-def earnings(positions: Floats, expected: Floats) -> float:
-    costs = COST * np.abs(np.diff(positions, axis=0, prepend=0))
-    return float((positions * expected[: len(positions)] - costs)[SETTLING_ROWS:].mean())
-
-
-def best_width(forecast: Floats) -> float:
-    widths = np.linspace(0, 3 * forecast.std(), 61)
-    return float(max(widths, key=lambda width: earnings(band(forecast, width), forecast)))
-
-
-def forecaster(past: History, fresh: History) -> tuple[Floats, float]:
-    """Return the positions of the best of three models on the fresh history, and its CPU time."""
-    from sklearn.ensemble import HistGradientBoostingRegressor
-    from sklearn.linear_model import Lasso, LassoCV
-    from sklearn.model_selection import KFold, cross_val_predict
-    from sklearn.preprocessing import PolynomialFeatures, StandardScaler
-
-    started, folds = time.process_time(), KFold(5)
-    scaler, products = StandardScaler(), PolynomialFeatures(2, include_bias=False)
-    plain, moves = scaler.fit_transform(past.columns[:-1, 0]), np.diff(past.mid[:, 0])
-    trees = HistGradientBoostingRegressor(
-        max_depth=3, learning_rate=0.05, min_samples_leaf=200, early_stopping=False, random_state=0
-    )
-    tried = []
-    for expand, model in ((np.asarray, None), (products.fit_transform, None), (np.asarray, trees)):
-        inputs = expand(plain)
-        if model is None:
-            alpha = (
-                LassoCV(alphas=20, eps=0.01, cv=folds, max_iter=10_000).fit(inputs, moves).alpha_
-            )
-            model = Lasso(alpha, precompute=True)
-        held_out = cross_val_predict(model, inputs, moves, cv=folds)
-        tried.append((np.mean((held_out - moves) ** 2), expand, model, held_out * moves))
-    _, expand, model, gains = min(tried, key=lambda one: one[0])
-    if gains.sum() <= 2 * np.linalg.norm(gains):
-        return np.zeros(fresh.mid.shape), time.process_time() - started
-    width = best_width(model.fit(expand(plain), moves).predict(expand(plain))[:, None])
-    seconds = time.process_time() - started
-    forecast = model.predict(expand(scaler.transform(fresh.columns.reshape(-1, COLUMNS))))
-    return band(forecast.reshape(fresh.mid.shape), width), seconds
-
-
-def trained(name: str, settings: Settings, path: Path) -> float:
-    """Train with default settings, save to the path, and return the CPU time."""
-    spec = parse_agent(name)
-    warm_up(spec, settings)
-    started = time.process_time()
-    runner = Runner(spec, Feed(settings).terms, settings)
+def positions_of(name: str, past: Settings, fresh: Settings, checkpoint: Path) -> Floats:
+    """Train with default settings on one file, and trade the other from the checkpoint."""
+    runner = Runner(parse_agent(name), Feed(past).terms, past)
     train(runner)
-    runner.save(path)
-    return time.process_time() - started
-
-
-def positions_of(checkpoint: Path, settings: Settings) -> Floats:
-    feed = Feed(settings)
-    runner, ticks = Runner(parse_agent(f"agent={checkpoint}"), feed.terms, settings), feed.ticks()
+    runner.save(checkpoint)
+    feed = Feed(fresh)
+    runner, ticks = Runner(parse_agent(f"agent={checkpoint}"), feed.terms, fresh), feed.ticks()
     venue = Venue(feed.terms, Limits(), next(ticks))
     return np.array([outcomes["agent"]["target"] for outcomes in play(venue, [runner], ticks)])
 
 
 def trial(case: Case, seed: int, names: list[str], folder: Path) -> dict[str, tuple[float, ...]]:
-    """Return each one's share, whether it ever traded, and the CPU time of its training."""
+    """Return each one's share, and whether it ever traded."""
     rng = np.random.default_rng([seed, case.rows])
     past = case.make(rng, case.rows, case.instruments)
     # One instrument's policy is scored on many at once, which is quicker.
@@ -218,13 +159,14 @@ def trial(case: Case, seed: int, names: list[str], folder: Path) -> dict[str, tu
     told = (LINEAR(rng, *fresh.mid.shape) if case.make is NOISE else fresh).expected
     best = earnings(band(told, best_width(told)), told)
     settings = past.write(folder / "past.parquet").changed({"seed": seed})
-    seconds = {n: trained(n, settings, folder / f"{n}.pt") for n in names if n != "forecaster"}
     later = fresh.write(folder / "fresh.parquet")
-    positions = {name: positions_of(folder / f"{name}.pt", later) for name in seconds}
+    learners = [name for name in names if name != "forecaster"]
+    positions = {n: positions_of(n, settings, later, folder / f"{n}.pt") for n in learners}
     if "forecaster" in names and case.instruments == 1:
-        positions["forecaster"], seconds["forecaster"] = forecaster(past, fresh)
+        policy = forecaster.fit(past.columns[:, 0], past.mid[:, 0])
+        positions["forecaster"] = policy(fresh.columns) if policy else np.zeros(fresh.mid.shape)
     return {
-        name: (earnings(held, fresh.expected) / best, held.any(), seconds[name])
+        name: (earnings(held, fresh.expected) / best, held.any())
         for name, held in positions.items()
     }
 
@@ -236,7 +178,7 @@ def main() -> None:
     parser.add_argument("--histories", type=int, default=5)
     parser.add_argument("--seed", type=int, default=100, help="of the first history")
     given = parser.parse_args()
-    print("Median share (lowest; runs that traded; CPU seconds to train)\n")
+    print("Median share (lowest; runs that traded)\n")
     print("| Expected move | Rows |", " | ".join(given.agents), "|")
     print("|---" * (len(given.agents) + 2) + "|")
     for case in map(CASES.__getitem__, given.cases):
@@ -245,11 +187,8 @@ def main() -> None:
             trials = [trial(case, seed, given.agents, Path(folder)) for seed in seeds]
         cells = dict.fromkeys(given.agents, "")
         for name in trials[0]:
-            shares, traded, seconds = np.array([one[name] for one in trials]).T
-            cells[name] = (
-                f"{np.median(shares):z.2f} ({shares.min():z.2f}; {traded.sum():.0f}; "
-                f"{np.median(seconds):.1f})"
-            )
+            shares, traded = np.array([one[name] for one in trials]).T
+            cells[name] = f"{np.median(shares):z.2f} ({shares.min():z.2f}; {traded.sum():.0f})"
         print(f"| {case.title} | {case.rows:,} |", " | ".join(cells.values()), "|", flush=True)
 
 
