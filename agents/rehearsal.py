@@ -60,10 +60,9 @@ class Rehearsal:
         self.live = False
         self.markets = agent.rehearsal_markets or len(terms.instruments)
         self.planner = agent if isinstance(agent, Planner) else None
-        self.seen = None if terms.synthetic else SeenTicks(terms)
-        if self.planner:
-            self.seen = self.planner.seen
-        self._runner, self._agent, self._terms, self._settings = runner, agent, terms, settings
+        own = None if terms.synthetic else SeenTicks(terms)
+        self.seen = self.planner.seen if self.planner else own
+        self._runner, self._terms, self._settings = runner, terms, settings
         self._owed = self._steps_on_seen = 0
         self._rounds = self._play()
         self._stage: Tape | None = None
@@ -143,7 +142,7 @@ class Rehearsal:
         while True:
             if self.planner:
                 terms, tape = self.planner.pupil.windows(self.markets, rng)
-            elif self._agent.rehearsal_markets:
+            elif self._runner.agent.rehearsal_markets:
                 terms, tape = draw_windows(self.seen.tape, self._terms, self.markets, rng)
             else:
                 terms, tape = self._terms, from_a_parent_order(self.seen.tape, self._terms)

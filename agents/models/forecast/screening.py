@@ -13,7 +13,7 @@ import numpy as np
 
 from ....simulator.support.kernels import Floats
 from .evidence import Evidence, t_statistic
-from .inputs import Column, Input, Panel
+from .inputs import Column, Input
 from .model import Term
 
 # How the chance of a false alarm is shared out. Most goes to a straight line in a column that the
@@ -186,7 +186,7 @@ def _across(evidence: Evidence, columns: Sequence[Column]) -> Iterator[Input]:
     panel = evidence.panel
     # Between two instruments, a rank or a peer says no more than `relative` does.
     several = len(panel.instruments) > 2
-    peers = _peers(panel, evidence) if several else {}
+    peers = _peers(evidence) if several else {}
 
     def difference(source: Input) -> Input:
         if not source.column.wanders:
@@ -204,7 +204,7 @@ def _across(evidence: Evidence, columns: Sequence[Column]) -> Iterator[Input]:
             yield difference(Input(column, "peer", peers))
 
 
-def _peers(panel: Panel, evidence: Evidence) -> dict[str, str]:
+def _peers(evidence: Evidence) -> dict[str, str]:
     """Pair each instrument with the one that moves most like it at the same time."""
     moves = evidence.target
     lengths = np.linalg.norm(moves, axis=0) + 1e-9
@@ -212,5 +212,5 @@ def _peers(panel: Panel, evidence: Evidence) -> dict[str, str]:
     np.fill_diagonal(correlations, 0.0)
     beyond_chance = 5 / np.sqrt(np.maximum(evidence.usable.sum(axis=0), 1))
     close = correlations.max(axis=1) > np.maximum(beyond_chance, PEER_CORRELATION)
-    names, best = panel.instruments, correlations.argmax(axis=1)
+    names, best = evidence.panel.instruments, correlations.argmax(axis=1)
     return {names[place]: names[int(best[place])] for place in range(len(names)) if close[place]}

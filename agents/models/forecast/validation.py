@@ -94,9 +94,9 @@ class _Lasso:
 
     def __init__(self, evidence: Evidence, screen: Screen, trainings: list[Floats]) -> None:
         self._evidence = evidence
-        self._thresholds: dict[Term, float] = {}
         self._offered = {train.tobytes(): self._offer(screen, train) for train in trainings}
-        self.terms, self._bars = list(self._thresholds), np.array([*self._thresholds.values()])
+        thresholds = dict(pair for offer in self._offered.values() for pair in offer.items())
+        self.terms, self._thresholds = list(thresholds), np.array([*thresholds.values()])
         self.values: Floats = np.empty((len(self.terms), *evidence.target.shape), np.float32)
         for values, term in zip(self.values, self.terms, strict=True):
             values[:] = evidence.whiten(term.read(evidence.panel))
@@ -109,11 +109,11 @@ class _Lasso:
         lengths = np.sqrt(gram.diagonal()) + 1e-30
         correlations = gram / lengths / lengths[:, None]
         t = moment / lengths / np.sqrt(self._evidence.variance)
-        best = np.abs(t / self._bars).argmax()
+        best = np.abs(t / self._thresholds).argmax()
         t = t - correlations[best] * t[best]
         correlations = correlations - np.outer(correlations[best], correlations[best])
         singly = np.abs(t) / np.sqrt(np.maximum(correlations.diagonal(), 1e-5))
-        return (singly > self._bars).any() or joint_score(correlations, t) > RICHER_T
+        return (singly > self._thresholds).any() or joint_score(correlations, t) > RICHER_T
 
     def fit(
         self, train: Floats, penalties: Sequence[float], explained: Floats | None = None
@@ -130,7 +130,7 @@ class _Lasso:
         # In these units, a penalty of 1 admits a term whose t passes its threshold. A fold has
         # fewer samples, so the same edge shows there as a smaller t.
         variance = self._evidence.variance * len(train) / len(self._grams)
-        units = self._bars[places] * np.sqrt(variance * gram.diagonal()) + 1e-30
+        units = self._thresholds[places] * np.sqrt(variance * gram.diagonal()) + 1e-30
         gram, moment = gram / units / units[:, None], moment / units
         # A square root of the Gram matrix stands in for all the samples.
         sizes, axes = np.linalg.eigh(gram)
@@ -154,17 +154,16 @@ class _Lasso:
             out[places] = chosen / units
         return weights
 
-    def _offer(self, screen: Screen, train: Floats) -> set[Term]:
-        """Choose a fold's terms by its own blocks."""
-        offered = set()
+    def _offer(self, screen: Screen, train: Floats) -> dict[Term, float]:
+        """Choose a fold's terms by its own blocks. Return them with their thresholds."""
+        offered = {}
         room = max(MOST_VALUES // self._evidence.target.size // 2, 4)
         for family in screen.families:
             scores, threshold = family.scores(train), screen.threshold(family)
             least = OFFERED_FROM.get(family.kind, REFITTED) * threshold
             for number in np.argsort(-scores)[: min(MOST_TERMS.get(family.kind, 0), room)]:
                 if scores[number] >= least:
-                    offered.add(term := family.term(int(number)))
-                    self._thresholds[term] = threshold
+                    offered[family.term(int(number))] = threshold
         return offered
 
     def _parts(self) -> list[Floats]:
