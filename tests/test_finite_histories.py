@@ -12,7 +12,7 @@ from desk_harness import Desk, Process, fills
 # The benchmarks are not installed with the package.
 sys.path.append(str(ROOT))
 
-from benchmarks import histories
+from benchmarks import histories, walk_forward
 from tickdesk.agents import load
 from tickdesk.agents.loop import play
 from tickdesk.agents.models.forecast import planner
@@ -21,7 +21,9 @@ from tickdesk.agents.runner import Runner
 from tickdesk.agents.seen import SeenTicks, draw_windows
 from tickdesk.research.training import train
 from tickdesk.simulator.core.account import Limits
+from tickdesk.simulator.core.costs import cost_curve
 from tickdesk.simulator.core.tape import ENDED, OPEN, UNLISTED, join
+from tickdesk.simulator.core.terms import COST_FEATURES
 from tickdesk.simulator.core.venue import Venue
 from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
@@ -222,3 +224,46 @@ def test_windows_avoid_instruments_that_are_unlisted_or_ended():
     terms, windows = draw_windows(tape, feed.terms, 64, np.random.default_rng(0))
     assert (windows.quotes["status"] == OPEN).all()
     assert set(terms.instruments) == set(feed.terms.instruments)
+
+
+def test_a_believing_learner_explores_on_a_file_only_if_it_is_given_a_budget(market):
+    spent = []
+    for budget in ({}, {"exploration.budget": 100}):
+        _, settings = market(STRONG, 700, **BRIEF, **budget)
+        _, account = trade(hire("q-learning", settings), settings)
+        assert account["fills"] > 10
+        spent.append(account["exploration_spent"])
+    assert spent[0] == 0 < spent[1]
+
+
+@pytest.fixture
+def daily(tmp_path):
+    """Bars on which a trade costs about a hundredth of a volatility."""
+    walk_forward.daily_bars(0).write_parquet(path := tmp_path / "daily.parquet")
+    return load_settings({"market.name": str(path), "market.features": ["signal"]})
+
+
+def first_observation(runner, settings, tick):
+    tick = next(Feed(settings).ticks(tick))
+    return Venue(runner.terms, Limits(), tick).open("any").observe(tick)
+
+
+def test_ppo_takes_a_cheap_edge_even_once_its_account_has_grown(daily):
+    runner = hire("ppo", daily)
+    train(runner, span=(0, 2_500))
+    rows, columns = first_observation(runner, daily, 2_800).rows.repeat(4, 0), runner.terms.columns
+    # A signal of 0.7 is worth 0.07 volatilities a day. Sixteen times the equity costs 0.03 a trade.
+    rows[:, columns["signal"]] = [-0.7, 0.7, -0.7, 0.7]
+    rows[2:, columns["root_cost"]] *= 4
+    assert runner.agent.predict(rows).tolist() == [-1, 1, -1, 1]
+
+
+def test_a_learners_own_unit_is_the_same_in_its_rows_and_in_its_quotes(daily):
+    runner = hire("q-learning", daily)
+    train(runner, steps=10_000, span=(0, 2_500))
+    plan, obs = runner.agent.plan, first_observation(runner, daily, 2_800)
+    seen = plan.observation(obs, np.zeros((1, 1 + plan.fit.forecast.horizons), np.float32))
+    assert plan.unit == pytest.approx(0.25, abs=0.03)
+    costs = [seen[name][0] for name in COST_FEATURES]
+    assert costs == pytest.approx([obs[name][0] / plan.unit for name in COST_FEATURES])
+    assert costs == pytest.approx(cost_curve(seen.rules[0], seen.quotes[0]))

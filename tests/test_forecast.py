@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 from tickdesk.agents.models.forecast.doubt import Doubt
 from tickdesk.agents.models.forecast.fitting import fit_forecast
 from tickdesk.agents.models.forecast.inputs import Column, Input, Panel, RunningMeans
-from tickdesk.agents.models.forecast.model import Forecast
+from tickdesk.agents.models.forecast.model import Forecast, Term
 
 
 def lasting(rng, keep, *shape):
@@ -135,6 +135,21 @@ def test_only_the_edge_that_holds_at_the_end_is_believed(later):
     found = fit({"a": a}, slopes * a + rng.standard_normal(a.shape))
     assert found.forecast.weights[:, 0].sum() == pytest.approx(0.15 * later, abs=0.04)
     assert ("has since ended" in found.findings["sentence"]) == (not later)
+
+
+def test_a_forecast_can_be_given_more_or_fewer_horizons():
+    forecast = Forecast((Term(),), np.array([[1, 2, 3]], np.float32))
+    assert forecast.with_horizons(1).weights.tolist() == [[1, 2]]
+    assert forecast.with_horizons(3).weights.tolist() == [[1, 2, 3, 0]]
+
+
+def test_many_weak_columns_are_used_together():
+    rng = np.random.default_rng(7)
+    columns = {f"x{n}": lasting(rng, 0.9, 10_000, 1) for n in range(16)}
+    expected = 0.025 * sum(columns.values())
+    found = fit(columns, expected + rng.standard_normal(expected.shape))
+    # The best column alone explains a sixteenth.
+    assert explained(found, columns, expected) > 4 / 16
 
 
 def test_doubt_sets_a_forecast_aside_and_takes_it_back():
