@@ -20,6 +20,7 @@ from ....simulator.settings import Settings
 from ....simulator.support.errors import InputError
 from ....simulator.support.kernels import Floats, Records, kernel
 from ...contract import Agent, Decision, Step
+from ...scripted import Scriptable, Scripted
 from ...seen import SeenTicks, fewest_ticks
 from .doubt import Doubt
 from .fitting import Fit, fit_forecast, nothing_found
@@ -55,7 +56,7 @@ def asks_for_real_trades(settings: Settings) -> bool:
     return settings.exploration.budget is not None or settings.rehearsal.steps == 0
 
 
-class Planner(Agent):
+class Planner(Scriptable):
     """`plan` trades. `pupil` is the plan being rehearsed, which takes over once it is ready."""
 
     kind: ClassVar[type[Agent]]
@@ -116,6 +117,11 @@ class Planner(Agent):
             usable = fill["lapsed"] == 0
             (moves,) = _moves(self.terms.rules, before.quotes[None], fill, next_fill, usable)
             self._doubt.weigh(before.expected, moves, self.plan.fit.forecast.dispersion)
+
+    def script(self) -> Scripted | None:
+        if self.learning or not self._stays_flat():
+            return None
+        return Scripted.create(self.terms, self.settings, self.rng)
 
     def review(self) -> Iterator[int]:
         return self.plan.learner.review()
