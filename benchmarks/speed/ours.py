@@ -1,7 +1,6 @@
 """tickdesk's side of the trials that run in one process."""
 
 import time
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from tickdesk.simulator.core.tape import join
 from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
 
+from .equal_work import hold_to_equal_work
 from .work import (
     EQUAL_WORK,
     FEE_ONLY,
@@ -75,8 +75,9 @@ def equal_runner(learner: str) -> Runner:
         "learning.hidden": HIDDEN,
         "learning.batch": EQUAL_WORK[learner].batch,
     }
-    file = Path(__file__).with_name("equal_work.py")
-    return new_runner(f"{file}:Equal{learner.upper()}", choices)
+    runner = new_runner(learner, choices)
+    hold_to_equal_work(runner, EQUAL_WORK[learner])
+    return runner
 
 
 def equal_work(learner: str, seconds: float) -> Result:
