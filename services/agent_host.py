@@ -60,7 +60,7 @@ class AgentHost:
         self._news = asyncio.Event()
         self._heard_at = self._kept_at = time.monotonic()
         self._sent = (-1, -math.inf)
-        self._live = False
+        self._live = self._learns = False
         self._traded_at = -math.inf
         self._in_use_since: float | None = None
         self._failures = 0
@@ -163,6 +163,7 @@ class AgentHost:
         runner = self._runner = Runner(
             self._spec, terms, settings, self._place(welcome.run), self._failed, trading=True
         )
+        self._learns = runner.agent.learns()
         if not runner.prepared:
             self._bus.state = "rehearsing"
             if runner.rehearsal_steps:
@@ -207,7 +208,7 @@ class AgentHost:
     async def _trade(self, runner: Runner, message: Round) -> None:
         bus, tick, count = self._bus, message.tick, len(runner.terms.instruments)
         try:
-            obs, outcome = observe_round(runner.terms, message, runner.name)
+            obs, outcome = observe_round(runner.terms, message, runner.name, self._learns)
         except (KeyError, ValueError):
             bus.metrics.errors += 1
             return

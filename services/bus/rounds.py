@@ -15,11 +15,10 @@ from ...simulator.core.observation import OWN_ORDER, Observation, observe
 from ...simulator.core.tape import FILL_QUOTE, QUOTE, Tick
 from ...simulator.core.terms import Terms
 from ...simulator.core.venue import Venue
-from ...simulator.support.kernels import Records, record
+from ...simulator.support.kernels import Records
 from .messages import Report, Round
 
 NO_FILL_QUOTES = np.empty(0, FILL_QUOTE)
-POSITION = record("position", "shift")
 # A round always has these. Any other column is left out while it is all zeros.
 ALWAYS_SENT = {
     *("mid", "half_spread", "variance", "eta", "volume", "closing"),
@@ -80,8 +79,10 @@ def own_round(name: str) -> type[Round]:
     return create_model("OwnRound", __base__=Round, accounts=(own, ...))
 
 
-def observe_round(terms: Terms, message: Round, name: str) -> tuple[Observation, Records | None]:
-    """Return exactly what the account would be handed in a backtest.
+def observe_round(
+    terms: Terms, message: Round, name: str, learns: bool = True
+) -> tuple[Observation, Records | None]:
+    """Return exactly what the account would be handed in a backtest. Only a learner needs outcomes.
 
     Raise ValueError or KeyError for a wrong shape, which the kernels would not notice.
     """
@@ -90,10 +91,10 @@ def observe_round(terms: Terms, message: Round, name: str) -> tuple[Observation,
     features = np.array(columns, np.float32).reshape(len(columns), count).T.copy()
     quotes = _records(message.quotes, QUOTE, count)
     tick = Tick(message.tick, message.time_ns, quotes, NO_FILL_QUOTES, features)
-    held = _records(vars(report), POSITION, count)
-    holdings = (held["position"], held["shift"], report.budget_left, report.equity)
+    held = np.array([report.position, report.shift]).reshape(2, count)
+    holdings = (held[0], held[1], report.budget_left, report.equity)
     obs = observe(terms, tick, *holdings, _own_orders(report, count))
-    if report.outcome is None:
+    if report.outcome is None or not learns:
         return obs, None
     return obs, _records({"largest": terms.max_position} | report.outcome, OUTCOME, count)
 
@@ -102,9 +103,8 @@ def load_kernels(terms: Terms) -> None:
     """Observe a blank tick, since the first call takes longer than a live tick lasts."""
     count = len(terms.instruments)
     features = np.zeros((count, len(terms.market_features)), np.float32)
-    held = np.zeros(count, POSITION)
     tick = Tick(0, 0, np.ones(count, QUOTE), NO_FILL_QUOTES, features)
-    observe(terms, tick, held["position"], held["shift"], 0.0)
+    observe(terms, tick, np.zeros(count), np.zeros(count), 0.0)
 
 
 def _own_orders(report: Report, count: int) -> Records | None:
@@ -117,8 +117,9 @@ def _own_orders(report: Report, count: int) -> Records | None:
 
 
 def _columns(records: Records) -> dict[str, list[float]]:
-    table = records.view(np.float64).reshape(len(records), -1)
-    columns = zip(records.dtype.names or (), table.T.tolist(), strict=True)
+    names = records.dtype.names or ()
+    table = np.ndarray((len(records), len(names)), np.float64, records)
+    columns = zip(names, table.T.tolist(), strict=True)
     return {name: column for name, column in columns if name in ALWAYS_SENT or any(column)}
 
 
