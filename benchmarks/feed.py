@@ -26,7 +26,7 @@ from mock_exchanges import MockBinance
 from tickdesk.services.bus.client import race
 from tickdesk.services.feeds.present import Present
 from tickdesk.simulator.core.tape import CLOSED
-from tickdesk.simulator.journal.packing import pack_tick
+from tickdesk.simulator.journal.packing import deflate, pack_tick
 from tickdesk.simulator.settings import load_settings
 
 RATE = 20
@@ -101,7 +101,7 @@ async def measure(options: argparse.Namespace, url: str, run: Path) -> None:
         *_, tick = await present.open()
         while tick.quotes["status"][0] != CLOSED:
             for tick in await present.next_ticks(tick):  # noqa: B020
-                pack_tick(tick)
+                deflate(pack_tick(tick))
         ended.set()
         await asyncio.Event().wait()
 

@@ -1,7 +1,6 @@
 """The market service. Execution says which tick of which market, so it can start anywhere."""
 
 import asyncio
-import base64
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -10,7 +9,7 @@ from typing import Any
 
 from ..simulator.core.tape import Tick
 from ..simulator.core.terms import Terms
-from ..simulator.journal.packing import pack_tick
+from ..simulator.journal.packing import deflate, pack_tick
 from ..simulator.markets import is_exchange, is_growing
 from ..simulator.markets.feed import Feed
 from ..simulator.settings import Settings, validate
@@ -20,6 +19,8 @@ from .bus.messages import MarketTick, Opening, Request, decode
 
 # At a multiple of real time, a night or a weekend lasts no longer than this, or than two ticks.
 LONGEST_BREAK_SECONDS = 5.0
+# Execution asks again for its open tick and the next, and one more may have been made ahead.
+KEPT_TICKS = 4
 
 
 class MarketService:
@@ -36,7 +37,8 @@ class MarketService:
         self._settings: Settings
         self._opening: Opening | None = None
         self._ticks: Iterator[Tick] = iter(())
-        self._recent: deque[Tick] = deque(maxlen=3)
+        self._recent: deque[Tick] = deque(maxlen=KEPT_TICKS)
+        self._deflated: deque[bytes] = deque(maxlen=KEPT_TICKS)
         self._paced = -1
         self._due, self._pause = 0.0, float("inf")
         self._reopened, self._starved = asyncio.Event(), asyncio.Event()
@@ -63,6 +65,7 @@ class MarketService:
         self._check(self._settings)
         self._asked_settings, self._opening, self._paced = settings, None, number
         self._recent.clear()
+        self._deflated.clear()
         self._reopened.set()
         if not is_growing(self._settings):
             feed = Feed(self._settings)
@@ -113,6 +116,9 @@ class MarketService:
             self._starved.set()
         elif settings.desk.clock == "lockstep":
             self._send(number)
+            # The next is made now, while nobody waits for it.
+            if self._opening and number == self._recent[-1].number != self._opening.decisions:
+                self._advance()
         elif number > self._paced:
             self._paced, now = number, time.monotonic()
             self._pause = self._pause_before(number)
@@ -138,6 +144,7 @@ class MarketService:
     def _advance(self) -> None:
         if (tick := next(self._ticks, None)) is not None:
             self._recent.append(tick)
+            self._deflated.append(deflate(pack_tick(tick)))
             self._bus.metrics.ticks += 1
 
     def _find(self, number: int) -> Tick | None:
@@ -148,5 +155,5 @@ class MarketService:
         # A request that is older than the ticks kept was answered long ago.
         if tick is None and self._recent and number < self._recent[0].number:
             return
-        data = None if tick is None else base64.b64encode(pack_tick(tick)).decode()
+        data = None if tick is None else self._deflated[number - self._recent[0].number]
         self._bus.send(self._bus.topics.market, MarketTick(tick=number, data=data, opening=opening))

@@ -189,8 +189,12 @@ class Opening(Message):
 class MarketTick(Message):
     """For execution alone: it holds the quotes at which the last orders fill."""
 
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
     tick: TickNumber
-    data: str | None = Field(description="The packed tick in base64; null past the market's end")
+    data: bytes | None = Field(
+        description="The tick, packed and deflated, in base64; null past the end"
+    )
     opening: Opening | None = None
 
 

@@ -5,7 +5,6 @@ opened again, and the agents give the orders that they gave before.
 """
 
 import asyncio
-import base64
 from collections.abc import Mapping
 from contextlib import ExitStack
 
@@ -15,7 +14,7 @@ from ...simulator.core.tape import Tick
 from ...simulator.core.terms import Terms
 from ...simulator.journal.database import Journal
 from ...simulator.journal.folder import WRITER_LOCK, RunFolder, has_journal, hold
-from ...simulator.journal.packing import unpack_tick
+from ...simulator.journal.packing import inflate, unpack_tick
 from ...simulator.journal.recorder import Recorder, start_journal
 from ...simulator.journal.same_market import check_terms, check_tick
 from ...simulator.settings import Settings, validate
@@ -129,7 +128,7 @@ class Execution:
                 self._last = self._number
                 self._publish(gate)
             elif tick := self._unpack(self.venue.terms, message):
-                self._settle(gate, tick)
+                self._settle(gate, tick, message.data)
 
     def _take_opening(self, message: MarketTick, opening: Opening) -> None:
         terms = validate(Terms, opening.terms)
@@ -158,13 +157,13 @@ class Execution:
 
     def _unpack(self, terms: Terms, message: MarketTick) -> Tick | None:
         try:
-            return unpack_tick(terms, message.tick, base64.b64decode(message.data or ""))
+            return unpack_tick(terms, message.tick, inflate(message.data or b""))
         except ValueError:
             self._bus.metrics.errors += 1
             return None
 
-    def _settle(self, gate: Gate, tick: Tick) -> None:
-        outcomes = self.venue.settle(tick)
+    def _settle(self, gate: Gate, tick: Tick, deflated: bytes) -> None:
+        outcomes = self.venue.settle(tick, deflated)
         if not self._lockstep:
             # The live clock waits for agents to start, and never again.
             for name in list(gate.roster.seated):

@@ -6,6 +6,7 @@ It never replays the run, so the monitor stays small and a long run costs no mor
 import json
 import sqlite3
 import struct
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import lru_cache
@@ -62,7 +63,14 @@ class Reader:
                 if not self.instruments:
                     self._take_layout()
                 yield
-        except (sqlite3.Error, struct.error, InputError, ValueError, TypeError) as error:
+        except (
+            sqlite3.Error,
+            struct.error,
+            zlib.error,
+            InputError,
+            ValueError,
+            TypeError,
+        ) as error:
             raise LookupError(str(error)) from None
 
     def accounts(self) -> list[str]:
@@ -117,9 +125,11 @@ class Reader:
         return [dict(zip(self._total, row, strict=True)) for row in rows]
 
     def _from_market(self, tick: int, offset: int, layout: str) -> tuple[Any, ...]:
-        statement = "SELECT substr(market, ?, ?) FROM ticks WHERE number = ?"
-        [(data,)] = self._query(statement, offset + 1, struct.calcsize(layout), tick)
-        return struct.unpack(layout, data)
+        end = offset + struct.calcsize(layout)
+        statement = "SELECT market, deflated FROM ticks WHERE number = ?"
+        [(data, deflated)] = self._query(statement, tick)
+        head = zlib.decompressobj().decompress(data, end) if deflated else data
+        return struct.unpack_from(layout, head, offset)
 
     def _fact(self, key: str) -> Any:
         return json.loads(self._query("SELECT value FROM facts WHERE key = ?", key)[0][0])

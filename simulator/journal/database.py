@@ -20,7 +20,7 @@ from ..support.errors import InputError
 from ..support.kernels import Records
 from . import migrations
 from .folder import JOURNAL_FILE
-from .packing import TOTAL, describe_records, pack_tick, unpack_tick
+from .packing import TOTAL, describe_records, inflate, pack_tick, unpack_tick
 from .schema import FORMAT, TABLES, checksum
 
 PAGE_BYTES = 1 << 20
@@ -65,7 +65,9 @@ class Journal:
         rows = [(key, json.dumps(value)) for key, value in facts.items()]
         draft.executemany("INSERT INTO facts VALUES (?, ?)", rows)
         market, state = pack_tick(tick), json.dumps({"halted": False, "accounts": {}})
-        draft.execute("INSERT INTO ticks VALUES (0, ?, x'', x'', ?)", (market, checksum(0, market)))
+        draft.execute(
+            "INSERT INTO ticks VALUES (0, ?, x'', x'', ?, 0)", (market, checksum(0, market))
+        )
         draft.execute("INSERT INTO snapshots VALUES (0, ?)", (state,))
         with replace_file(run / JOURNAL_FILE) as file:
             file.write(draft.serialize())
@@ -150,10 +152,14 @@ class Journal:
         while start < stop:
             statement = "SELECT * FROM ticks WHERE number >= ? AND number < ? ORDER BY number"
             rows = self.query(statement, start, min(start + page, stop))
-            for number, market, orders, totals, written in rows or [(None, b"", b"", b"", 0)]:
+            if not rows:
+                raise self.damaged(f"tick {start} is missing")
+            for number, market, orders, totals, written, deflated in rows:
                 with self.explained():
                     if number != start or checksum(number, market, orders, totals) != written:
                         raise self.damaged(f"tick {start} is missing or fails its checksum")
+                    if deflated:
+                        market, orders = inflate(market), inflate(orders)
                     tick = unpack_tick(self.terms, number, market)
                 yield tick, orders, np.frombuffer(totals, TOTAL)
                 start += 1

@@ -31,7 +31,7 @@ VIEWS = {
     "UNION ALL SELECT 'records', upgraded_fact('records', NULL)",
     "ticks": f"SELECT number, upgraded_row(0, {_ROW}) AS market, "
     f"upgraded_row(1, {_ROW}) AS orders, upgraded_row(2, {_ROW}) AS totals, "
-    f"upgraded_row(3, {_ROW}) AS checksum FROM main.ticks",
+    f"upgraded_row(3, {_ROW}) AS checksum, 0 AS deflated FROM main.ticks",
     "fills": "SELECT tick, account, instrument, 0 AS place, time_ns, 'taken' AS reason, "
     f"{', '.join(FILL_FIELDS)} FROM main.fills",
     "snapshots": "SELECT tick, upgraded_snapshot(state) AS state FROM main.snapshots",

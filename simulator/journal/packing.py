@@ -1,6 +1,7 @@
 """Ticks, orders and standings as bytes, for the journal and for the market's topic."""
 
 import struct
+import zlib
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,19 @@ def describe_records() -> dict[str, list[list[str]]]:
     return {name: [list(field) for field in dtype.descr] for name, dtype in RECORDS.items()}
 
 
+def deflate(packed: bytes) -> bytes:
+    # zlib's usual tables take longer to set up than a tick takes to compress.
+    deflater = zlib.compressobj(level=1, wbits=12, memLevel=4)
+    return deflater.compress(packed) + deflater.flush()
+
+
+def inflate(deflated: bytes) -> bytes:
+    try:
+        return zlib.decompress(deflated)
+    except zlib.error as error:
+        raise ValueError(error) from None
+
+
 def pack_tick(tick: Tick) -> bytes:
     """Time, quotes, fill quotes and features; then, with a flow, event counts and events."""
     arrays = [tick.quotes, tick.fill_quotes, tick.features.astype(np.float32, copy=False)]
@@ -36,9 +50,9 @@ def pack_tick(tick: Tick) -> bytes:
 
 
 def _events_of_row(events: Records, spans: Any) -> list[Records]:
-    starts, stops = spans.T
-    counts = (stops - starts).astype(np.uint32)
-    if (starts[1:] == stops[:-1]).all():
+    starts, stops = spans.T.tolist()
+    counts = (spans[:, 1] - spans[:, 0]).astype(np.uint32)
+    if starts[1:] == stops[:-1]:
         return [counts, events[starts[0] : stops[-1]]]
     return [counts, *(events[start:stop] for start, stop in spans.tolist())]
 
@@ -56,7 +70,7 @@ def unpack_tick(terms: Terms, number: int, data: bytes, records: dict[str, Any] 
     if place < len(data):
         counts = np.frombuffer(data, np.uint32, count, place)
         events = np.frombuffer(data, records["event"], -1, place + counts.nbytes)
-        if len(events) != counts.sum():
+        if len(events) != sum(counts.tolist()):
             raise ValueError("a tick of the wrong size")
         flow = Flow(lambda: (events.copy(), spans_of(counts.astype(np.int64)[None])))
     time_ns = TIME.unpack_from(data)[0]

@@ -16,12 +16,12 @@ from ..support.durable import check_room
 from ..support.kernels import Records
 from .database import Journal
 from .folder import RunFolder
-from .packing import pack_order, pack_tick, pack_totals
+from .packing import deflate, pack_order, pack_tick, pack_totals
 from .playback import recover
 from .schema import FILL_FIELDS, checksum
 
 SNAPSHOT_TICKS = 1_000
-ADD_TICK = "INSERT INTO ticks VALUES (?, ?, ?, ?, ?)"
+ADD_TICK = "INSERT INTO ticks VALUES (?, ?, ?, ?, ?, ?)"
 ADD_FILL = f"INSERT INTO fills VALUES (?, ?, ?, ?, ?, ?{', ?' * len(FILL_FIELDS)})"
 EXPIRE = "DELETE FROM {} WHERE {} < (SELECT max(tick) FROM snapshots WHERE tick <= ?)"
 
@@ -82,7 +82,11 @@ class Recorder(Venue):
             super().cancel(name)
             self._note("cancel", name)
 
-    def settle(self, next_tick: Tick) -> dict[str, Records]:
+    def settle(self, next_tick: Tick, deflated: bytes | None = None) -> dict[str, Records]:
+        """`deflated` is the same tick as the market service sends it.
+
+        A desk runs for days, so its rows are deflated. That would halve a backtest's speed.
+        """
         number = next_tick.number
         if number % SNAPSHOT_TICKS == 0:
             self.commit()
@@ -92,8 +96,9 @@ class Recorder(Venue):
             (name, one.standing) for name, one in self.accounts.items() if not one.standing.halted
         ]
         outcomes = super().settle(next_tick)
-        blobs = pack_tick(next_tick), orders, pack_totals(self)
-        self.write(ADD_TICK, number, *blobs, checksum(number, *blobs))
+        market, orders = (deflated, deflate(orders)) if deflated else (pack_tick(next_tick), orders)
+        blobs = market, orders, pack_totals(self)
+        self.write(ADD_TICK, number, *blobs, checksum(number, *blobs), bool(deflated))
         self._pending[ADD_FILL] += fill_rows(self)
         for name, standing in trading:
             if standing.halted:
