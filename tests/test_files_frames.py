@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from tickdesk.simulator.files import read_history
-from tickdesk.simulator.files.frames import frame_reference
+from tickdesk.simulator.files.frames import frame_reference, share_frames
 from tickdesk.simulator.settings.files import FileSettings
 from tickdesk.simulator.support.errors import InputError
 
@@ -67,6 +67,7 @@ def test_each_ticker_has_its_own_feature():
 def test_a_name_follows_the_content_and_reaches_child_processes():
     name = frame_reference(BARS)
     assert name == frame_reference(BARS.copy()) != frame_reference(BARS * 2)
+    share_frames()
     code = f"from tickdesk.simulator.files import *; print(read_history('{name}').rows)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "3\n"
 

@@ -39,8 +39,8 @@ def spans(stamps: Times, at_end: bool, beside: int | None) -> tuple[Times, Times
         beside = None  # a monthly series among daily ones
     lengths = _lengths(gaps, beside) if len(gaps) else np.array([beside or DAY])
     if not at_end:
-        lengths[:-1] = np.minimum(lengths[:-1], gaps)
-        return stamps, stamps + lengths
+        np.minimum(lengths[:-1], gaps, out=lengths[:-1])
+        return stamps, np.add(stamps, lengths, out=lengths)
     if not len(gaps) or gaps[:20].min() >= MINUTE:  # 09:59:59 stands for 10:00
         stamps = np.where(stamps % MINUTE >= MINUTE - 10**9, -(-stamps // MINUTE) * MINUTE, stamps)
     return stamps - np.append(lengths[0], np.minimum(gaps, lengths[:-1])), stamps
@@ -55,8 +55,10 @@ def _lengths(gaps: Times, beside: int | None) -> Times:
     if len(gaps) >= RECENT_GAPS:
         # Only a window with several gaps unlike the commonest needs sorting.
         windows, common = sliding_window_view(gaps, RECENT_GAPS), np.sort(gaps[:RECENT_GAPS])[3]
-        odd = np.append(0, np.cumsum(gaps != common))
-        mixed = odd[RECENT_GAPS:] - odd[:-RECENT_GAPS] > 2
+        odd, mixed = np.flatnonzero(gaps != common), np.zeros(len(windows), bool)
+        crowded = odd[:-2][odd[2:] - odd[:-2] < RECENT_GAPS]
+        for back in range(RECENT_GAPS if len(crowded) else 0):
+            np.put(mixed, crowded - back, True, mode="clip")
         usual[RECENT_GAPS:] = common
         place = math.ceil(USUAL_GAP * (RECENT_GAPS - 1))
         usual[RECENT_GAPS:][mixed] = np.sort(windows[mixed])[:, place]
@@ -98,13 +100,14 @@ def blank_other_scales(rows: Sieve) -> bool:
     if not rows.columns.keys() >= {"high", "low"}:
         return False
     close, high, low = map(rows.kept, ("price", "high", "low"))
+    if not ((close < low) | (close > high)).any():
+        return False
     outside = (close < low * (1 - 1e-4)) | (close > high * (1 + 1e-4))
     outside &= (low > 0) & (high >= low)
     if not outside.any():
         return False
     # As the adjustment fades, the close comes to lie within the bar, but is still on its own scale.
-    mixed = np.zeros(len(rows.time), bool)
-    mixed[rows.keep] = outside.cumsum() > OFF_SCALE * np.arange(1, len(close) + 1)
+    mixed = rows.among_all(outside.cumsum() > OFF_SCALE * np.arange(1, len(close) + 1))
     for role in rows.columns.keys() & {"open", "high", "low"}:
         rows.columns[role] = np.where(mixed, np.nan, rows.columns[role])
     if adjusted := bool(rows.kept(mixed).mean() > OFF_SCALE):

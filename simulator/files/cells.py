@@ -19,7 +19,7 @@ from .sources import Allowance, Source
 
 OVERFLOW = "overflow"  # a column past the last, filled only in rows with too many cells
 TOTAL = re.compile(r'\n"?(?:Grand [Tt]otal|Totals?|Sum|Summe|Gesamt):?"?[,;\t|].*\s*\Z')
-BATCH_ROWS = 1_000_000
+BATCH_ROWS = 4_000_000
 BINARY = {
     b"PAR1": partial(pl.scan_parquet, glob=False, hive_partitioning=False),
     b"ARROW1": partial(pl.scan_ipc, glob=False, hive_partitioning=False),

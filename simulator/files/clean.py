@@ -12,7 +12,7 @@ from .columns import SIZES
 from .history import Events, Floats, Instrument, Times, iso_time, option
 from .plan import FEATURE, ColumnPlan
 from .sessions import Session
-from .sieve import LARGEST, Sieve
+from .sieve import LARGEST, Sieve, are_usable
 from .vendors import is_crypto
 
 # With this share of its bars repeating a time at another price, a symbol is two things.
@@ -28,8 +28,9 @@ def clean(rows: Sieve, path: Path, plan: ColumnPlan, options: FileSettings) -> I
         quotes.to_mids(rows, carry=plan.kind == "quotes")
     else:
         price = columns.pop("close" if plan.kind == "bars" else "price")
-        rows.drop("unreadable price", np.isinf(price))
-        rows.drop("empty", ~(np.abs(price) < LARGEST))
+        if not are_usable(price):
+            rows.drop("unreadable price", np.isinf(price))
+            rows.drop("empty", ~(np.abs(price) < LARGEST))
         columns["price"] = np.abs(price) if plan.vendor.unsigned else price
     if plan.kind == "bars":
         _drop_idle_bars(rows)
@@ -59,15 +60,17 @@ def clean(rows: Sieve, path: Path, plan: ColumnPlan, options: FileSettings) -> I
 
 
 def _known_so_far(values: Floats) -> Floats:
+    if are_usable(values):
+        return values
     known = np.abs(values) < LARGEST
-    return values if known.all() else np.where(known, values, 0.0)[quotes.last_known(known)]
+    return np.where(known, values, 0.0)[quotes.last_known(known)]
 
 
 def _drop_idle_bars(rows: Sieve) -> None:
     """Drop repeats, and the flat, empty bars with which some vendors pad nights and weekends."""
     time, close = rows.kept(rows.time), rows.kept("price")
-    repeats = np.append(False, time[1:] == time[:-1])[: len(time)]
-    if repeats.any():
+    if (time[1:] == time[:-1]).any():
+        repeats = np.append(False, time[1:] == time[:-1])
         if (repeats & (close != np.roll(close, 1))).sum() > max(2, INTERLEAVED * len(time)):
             raise InputError(
                 f"{rows.name} has several bars at {iso_time(time[repeats][0])} and at other times, "
@@ -78,7 +81,7 @@ def _drop_idle_bars(rows: Sieve) -> None:
             rows.columns[role] = rows.columns[role].copy()
             rows.columns[role][np.flatnonzero(rows.keep)[repeats]] = 0.0
         rows.drop_kept("repeated time", repeats)
-    if rows.columns.keys() >= {"open", "volume"}:
+    if rows.columns.keys() >= {"open", "volume"} and not rows.columns["volume"].all():
         opens, close, volume = map(rows.kept, ("open", "price", "volume"))
         flat = (volume == 0) & (opens == close) & (close == np.roll(close, 1))
         reported = np.logical_or.accumulate(volume > 0)
@@ -88,14 +91,17 @@ def _drop_idle_bars(rows: Sieve) -> None:
 def _place_bars(rows: Sieve, plan: ColumnPlan, options: FileSettings, session: Session) -> None:
     """Give each bar its start, as its time, and its end."""
     stamps, stamped = rows.kept(rows.time), options.stamps or plan.stamps
-    at_end = stamped == "end" if stamped else bars.look_stamped_at_end(stamps, plan.zone)
+    if plan.last_bars is None or not np.array_equal(stamps, plan.last_bars[0]):
+        at_end = stamped == "end" if stamped else bars.look_stamped_at_end(stamps, plan.zone)
+        plan.last_bars = stamps, at_end, *bars.spans(stamps, at_end, plan.bar_length)
+    _, at_end, starts, ends = plan.last_bars
     if at_end and not options.stamps:
         rows.findings.notes.append("Bars bear the time of their end (market.stamps).")
-    starts, ends = bars.spans(stamps, at_end, plan.bar_length)
-    rows.time, rows.columns["end"] = rows.time.copy() if at_end else rows.time, rows.time.copy()
-    rows.columns["end"][rows.keep] = ends
-    if at_end:
-        rows.time[rows.keep] = starts
+    rows.columns["end"] = rows.among_all(ends)
+    if rows.keep.all():
+        rows.time = starts
+    elif at_end:
+        rows.time = np.where(rows.keep, rows.among_all(starts), rows.time)
     if session.limited and not bars.are_daily(stamps):
         rows.drop_kept("outside the session", ~session.is_open(stamps - at_end))
 

@@ -6,15 +6,23 @@ import os
 import re
 import shutil
 import tempfile
+import threading
+import zlib
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from ..support.errors import InputError
+from .words import first_turn
 
 FRAME_PREFIX = "frame#"
 FOLDER_VARIABLE = "TICKDESK_FRAMES"  # child processes inherit it
+HELD_BYTES = 5 * 10**8  # past this, all but the newest frame are moved to disk
+
+_held: dict[str, pl.DataFrame] = {}
+_saving = threading.Lock()
 
 
 def is_frame(value: object) -> bool:
@@ -24,29 +32,62 @@ def is_frame(value: object) -> bool:
 
 
 def frame_reference(frame: Any) -> str:
-    """Save a frame until this process ends, and return its name. Equal frames get one name."""
-    table = to_polars(frame)
-    digest = hashlib.sha256(repr(table.schema).encode())
-    digest.update(table.hash_rows().to_numpy().tobytes())
-    name = FRAME_PREFIX + digest.hexdigest()[:12]
-    if not os.path.isdir(os.environ.get(FOLDER_VARIABLE, "")):
-        os.environ[FOLDER_VARIABLE] = folder = tempfile.mkdtemp(prefix="tickdesk-frames-")
-        owner = os.getpid()
-        atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
-    if not (path := _place(name)).exists():
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as partial:
-            table.write_parquet(partial.name, compression="lz4")
-        os.replace(partial.name, path)
+    """Keep a frame until this process ends, and return its name. Equal frames get one name."""
+    table = pl.DataFrame(map(_copied, to_polars(frame)))
+    content = (table.schema, table.height, *map(_checksums, table))
+    name = FRAME_PREFIX + hashlib.sha256(repr(content).encode()).hexdigest()[:12]
+    if name not in _held and sum(one.estimated_size() for one in _held.values()) > HELD_BYTES:
+        share_frames()
+        _held.clear()
+    _held.setdefault(name, table)
+    share_frames()
     return name
 
 
-def frame_path(name: str) -> Path:
+def _copied(column: pl.Series) -> pl.Series:
+    """A column may share its memory with an array that the user goes on to change."""
+    if column.dtype == pl.String:
+        return column
+    if not _is_plain(column):
+        return pl.concat([column[:1], column[1:]], rechunk=True)
+    # NumPy gets large arrays from the system much faster than polars does.
+    values = np.concatenate([part.to_numpy() for part in column.to_physical().get_chunks()])
+    return pl.Series(column.name, values).cast(column.dtype)
+
+
+def _checksums(column: pl.Series) -> tuple[int, int]:
+    column = first_turn(column) if column.dtype == pl.String else column
+    numbers = (column.to_physical() if _is_plain(column) else column.hash()).to_numpy()
+    return zlib.crc32(numbers.data), int(numbers.view(np.uint64).sum())
+
+
+def _is_plain(column: pl.Series) -> bool:
+    return column.dtype in (pl.Float64, pl.Int64, pl.Datetime) and not column.has_nulls()
+
+
+def share_frames() -> None:
+    """Save the frames where processes that are started from now on will find them."""
+    with _saving:
+        if _held and not os.path.isdir(os.environ.get(FOLDER_VARIABLE, "")):
+            os.environ[FOLDER_VARIABLE] = folder = tempfile.mkdtemp(prefix="tickdesk-frames-")
+            owner = os.getpid()
+            atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, True))
+        for name, table in list(_held.items()):
+            if not (path := _place(name)).exists():
+                with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as partial:
+                    table.write_parquet(partial.name, compression="lz4")
+                os.replace(partial.name, path)
+
+
+def find_frame(name: str) -> pl.LazyFrame:
+    if name in _held:
+        return _held[name].lazy()
     if FOLDER_VARIABLE not in os.environ or not _place(name).exists():
         raise InputError(
             f"{name} was a data frame, which lasted as long as the Python process that had it. "
             "Give the frame, or a file of it, as the market."
         )
-    return _place(name)
+    return pl.scan_parquet(_place(name), glob=False, hive_partitioning=False)
 
 
 def _place(name: str) -> Path:

@@ -21,6 +21,7 @@ SPLIT_RATIOS = np.array([1.5, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 5
 # How far the market may move while a share is split: overnight, close to close, and at 3 for 2.
 NIGHTS_MOVE, DAYS_MOVE, THREE_FOR_TWO = 0.05, 0.07, 0.02
 OTHER_UNITS = (100, 1000)
+COMPARED_AT_ONCE = 2**15  # rows, which stay in the processor's cache
 
 
 def hold_back(
@@ -30,7 +31,10 @@ def hold_back(
 
     A wild row is held back whatever follows it. If the next row confirms it, that one is used.
     """
-    if 0 < price.max() < WILD_IN_A_DAY * price.min():
+    lowest, moved = price.min(), [price] if opens is None else [price, opens]
+    if 0 < price.max() < WILD_IN_A_DAY * lowest or (
+        lowest > 0 and all(_stay_near(now[1:], price[:-1], WILD_IN_A_DAY) for now in moved)
+    ):
         return np.ones(1)
     # What has gone from above zero to below it is no stock.
     crosses = (price[1:] < 0) & (np.abs(price[:-1]) < WILD * -price[1:])
@@ -41,10 +45,22 @@ def hold_back(
     unconfirmed = wild[-1] and "end" in rows.columns and not wild.all()
     if unconfirmed and not _in_other_units(price[~wild][-1], price[-1]):
         last = np.flatnonzero(rows.keep)[-1]
+        rows.columns["end"] = rows.columns["end"].copy()  # other instruments may share it
         rows.columns["end"][last] += rows.columns["end"][last] - rows.time[last]
         wild[-1] = False
     rows.drop_kept("wild price", wild)
     return splits
+
+
+def _stay_near(values: Floats, others: Floats, times: float) -> bool:
+    """Whether no value is anything like that many times its other, or that many times less."""
+    for start in range(0, len(values), COMPARED_AT_ONCE):
+        part = slice(start, start + COMPARED_AT_ONCE)
+        with np.errstate(all="ignore"):
+            ratios = values[part] / others[part]
+        if ((ratios > 0.999 * times) | (ratios < 1.001 / times)).any():
+            return False
+    return True
 
 
 def _screen(
@@ -126,9 +142,9 @@ def _is_spike(before: float, rows: Floats) -> bool:
 
 def blank_wild_parts(bar: Columns) -> None:
     """An open, high or low that is far from its close, and from the one before, is a misprint."""
-    if not (roles := bar.keys() & {"open", "high", "low"}):
+    close, parts = bar["price"], bar.keys() & {"open", "high", "low"}
+    if not (roles := [role for role in parts if not _stay_near(bar[role], close, WILD)]):
         return
-    close = bar["price"]
     before = np.append(close[0], close[:-1])
     least, most = np.minimum(close, before) / WILD, np.maximum(close, before) * WILD
     for role in roles:

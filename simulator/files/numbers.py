@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 
 import polars as pl
@@ -48,10 +49,11 @@ def decimal_mark(cells: Iterable[str], separator: str) -> str | None:
     """Return "point" or "comma", or None while the cells hold no mark at all."""
     votes = {"point": 0, "comma": 0}
     either, short = [], False  # 1,234 and 1.234 fit both
-    for bare in (cell if _SIMPLE.fullmatch(cell) else _bare(cell) for cell in cells):
+    for cell, count in Counter(cells).items():
+        bare = cell if _SIMPLE.fullmatch(cell) else _bare(cell)
         fits = [mark for mark, pattern in _PATTERNS.items() if pattern.match(bare)]
         if len(fits) == 1:
-            votes[fits[0]] += 1
+            votes[fits[0]] += count
         elif fits and ("," in bare or "." in bare):
             either.append(bare)
         elif fits:

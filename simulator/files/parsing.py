@@ -20,6 +20,7 @@ from .numbers import EMPTY, decimal_mark, parse_numbers
 from .plan import ColumnPlan
 from .sniff import SAMPLE_LINES
 from .sources import Allowance, Source
+from .words import distinct
 
 NO_TIME = np.iinfo(np.int64).min
 # A file is of use even where these cannot be read.
@@ -38,6 +39,13 @@ class ParsedFile:
     malformed: int  # rows with the wrong number of cells, which are given no time
     example_time: str
     notes: list[str] = field(default_factory=list)
+
+    def keep(self, rows: slice | np.ndarray) -> None:
+        """Keep these rows, in this order. Only one column at a time is held twice."""
+        self.readings = [reading[rows] for reading in self.readings]
+        self.symbol = None if self.symbol is None else self.symbol[rows]
+        for index, column in self.values.items():
+            self.values[index] = column[rows]
 
 
 def parse_file(
@@ -100,7 +108,7 @@ class _Parser:
         if self.plan.keys.keys() & Identity._fields:
             self.codes.append(self._codes(frame)[rows])
         if not self.example_time and keep.any():
-            self.example_time = str(cells.cast(pl.String)[int(keep.argmax())])
+            self.example_time = str(cells.slice(int(keep.argmax()), 1).cast(pl.String).item())
         self.line += frame.height
 
     def finish(self, source: Source) -> ParsedFile:
@@ -125,11 +133,11 @@ class _Parser:
         if self.text_lines:
             notes.append(f"{source.name}: {self.text_lines:,} line(s) of text are not data.")
         orders = [0, -1] if any(len(block) == 2 for block in self.readings) else [0]
-        readings = [np.concatenate([block[at] for block in self.readings]) for at in orders]
+        readings = [_joined([block[at] for block in self.readings]) for at in orders]
         self.readings.clear()
         # Popped, so that only one column at a time is held twice.
-        values = {index: np.concatenate(self.values.pop(index)) for index in list(self.values)}
-        symbol = np.concatenate(self.codes) if self.codes else None
+        values = {index: _joined(self.values.pop(index)) for index in list(self.values)}
+        symbol = _joined(self.codes) if self.codes else None
         names = [identity for _, identity in self.symbols.values()]
         return ParsedFile(
             source,
@@ -145,11 +153,8 @@ class _Parser:
 
     def _values(self, index: int, cells: pl.Series) -> Floats:
         if index in self.words:
-            words = cells.cast(pl.String).cast(pl.Categorical)
-            known = words.drop_nulls().unique()
-            codes = np.zeros(known.to_physical().to_numpy().max(initial=0) + 2)
-            codes[known.to_physical()] = [code(word, self.words[index]) or 0 for word in known]
-            return codes[words.to_physical().fill_null(len(codes) - 1).to_numpy()]
+            words, places = distinct(cells)
+            return np.array([code(word, self.words[index]) or 0 for word in words], float)[places]
         if index == self.plan.roles.get("split") and cells.dtype == pl.String:
             parts = cells.str.extract_groups(r"^\D*([\d.]+)\s*(?:[:/]|-?for-?)\s*([\d.]+)\D*$")
             new, old = (part.cast(pl.Float64, strict=False) for part in parts.struct.unnest())
@@ -243,10 +248,15 @@ class _Parser:
         names = frame.select(
             pl.concat_str(parts, separator="\0") if parts[1:] else parts
         ).to_series()
-        codes = {}
-        for name in names.unique(maintain_order=True):
+        spellings, places = distinct(names)
+        codes = []
+        for name in spellings:
             found = Identity(**dict(zip(roles, map(self._symbol, name.split("\0")), strict=False)))
             if not found.symbol or found.symbol == found.contract:
                 found = Identity(found.security or found.contract, found.security)
-            codes[name] = self.symbols.setdefault(found.key, (len(self.symbols), found))[0]
-        return names.replace_strict(codes, return_dtype=pl.Int32).to_numpy()
+            codes.append(self.symbols.setdefault(found.key, (len(self.symbols), found))[0])
+        return np.array(codes, np.min_scalar_type(len(self.symbols)))[places]
+
+
+def _joined(blocks: list[np.ndarray]) -> np.ndarray:
+    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)

@@ -36,13 +36,13 @@ class Piece:
 
 
 def pieces_of(table: ParsedFile, findings: Findings) -> Iterator[Piece]:
-    time, plan = table.readings[0], table.plan
-    timed = time != NO_TIME
+    plan, timed = table.plan, table.readings[0] != NO_TIME
     findings.dropped["malformed"] += table.malformed
-    findings.dropped["no time"] += int((~timed).sum()) - table.malformed
+    findings.dropped["no time"] += len(timed) - int(np.count_nonzero(timed)) - table.malformed
+    table.keep(slice(None) if timed.all() else timed)
     earliest = None
-    for identity, rows in _rows_by_symbol(table, timed, findings.dropped):
-        if not len(stamps := time[rows]):
+    for identity, rows in _rows_by_symbol(table, findings.dropped):
+        if not len(stamps := table.readings[0][rows]):
             continue
         order = time_order(stamps)
         if not isinstance(order, slice):
@@ -68,10 +68,10 @@ def pieces_of(table: ParsedFile, findings: Findings) -> Iterator[Piece]:
 
 def time_order(time: Times) -> slice | np.ndarray:
     """Return the index that puts rows oldest first, keeping the order of rows that tie."""
-    backward = int((time[1:] < time[:-1]).sum())
+    backward = np.count_nonzero(time[1:] < time[:-1])
     if backward == 0:
         return slice(None)
-    if backward > int((time[1:] > time[:-1]).sum()):  # newest first, so ties are reversed too
+    if backward > np.count_nonzero(time[1:] > time[:-1]):  # newest first, so ties are reversed too
         return len(time) - 1 - np.argsort(time[::-1], kind="stable")
     return np.argsort(time, kind="stable")
 
@@ -79,32 +79,40 @@ def time_order(time: Times) -> slice | np.ndarray:
 def _in_units(values: Floats, role: str, plan: ColumnPlan) -> Floats:
     role = role.split(":")[1] if role.startswith(LEVEL) else role
     if role in PRICES and plan.price_scale != 1:
-        return np.where(np.isfinite(values) & (values > LARGEST), np.nan, values / plan.price_scale)
+        prices = values / plan.price_scale
+        prices[(values > LARGEST) & (values < np.inf)] = np.nan
+        return prices
     scale = plan.size_scale if role in SIZES else plan.funding_scale if role == "funding" else 1
     return values if scale == 1 else values * scale
 
 
-def _rows_by_symbol(
-    table: ParsedFile, timed: np.ndarray, dropped: Counter[str]
-) -> Iterator[tuple[Identity, slice | np.ndarray]]:
-    present = [] if table.symbol is None else np.flatnonzero(np.bincount(table.symbol[timed]))
-    names = [table.symbols[code] for code in present if table.symbols[code].symbol]
-    if table.symbol is None or len(names) <= 1:
-        yield names[0] if names else Identity(), slice(None) if timed.all() else timed
+def _rows_by_symbol(table: ParsedFile, dropped: Counter[str]) -> Iterator[tuple[Identity, slice]]:
+    """Sort the table by symbol, if it has several, and give the rows of each."""
+    order, spans = slice(None), [slice(0, len(table.readings[0]))]
+    if table.symbol is not None and len(table.symbols) > 1:
+        order = np.argsort(table.symbol, kind="stable")
+        codes = np.arange(len(table.symbols) + 1, dtype=table.symbol.dtype)
+        spans = [slice(*ends) for ends in pairwise(table.symbol.searchsorted(codes, sorter=order))]
+    found = [
+        (one, rows)
+        for one, rows in zip(table.symbols, spans, strict=False)
+        if rows.stop > rows.start
+    ]
+    names = [one for one, _ in found if one.symbol]
+    if len(names) <= 1:
+        yield names[0] if names else Identity(), slice(None)
         return
     if len(names) > MAX_INSTRUMENTS:
         raise InputError(
             f"{table.source} has {len(names):,} symbols, past the limit of {MAX_INSTRUMENTS:,}. "
             f"Keep fewer, or name another column with {option('columns', 'symbol=NAME')}."
         )
-    rows = np.flatnonzero(timed)
-    rows = rows[np.argsort(table.symbol[rows], kind="stable")]
-    ends = np.cumsum(np.bincount(table.symbol[rows]))
-    for identity, own in zip(table.symbols, np.split(rows, ends[:-1]), strict=False):
+    table.keep(order)
+    for identity, rows in found:
         if identity.symbol:
-            yield identity, own
+            yield identity, rows
         else:
-            dropped["no symbol"] += len(own)
+            dropped["no symbol"] += rows.stop - rows.start
 
 
 def by_instrument(pieces: list[Piece]) -> dict[str, list[Piece]]:
@@ -169,7 +177,7 @@ def join(pieces: list[Piece], dropped: Counter[str]) -> tuple[Times, Columns]:
         latest = max(latest, piece, key=lambda one: one.time[-1])
     parts = list(zip(pieces, starts, strict=True))
     columns = {}
-    for role in {role for piece in pieces for role in piece.columns}:
+    for role in dict.fromkeys(role for piece in pieces for role in piece.columns):
         columns[role] = np.concatenate(
             [
                 (p.columns.pop(role) if role in p.columns else np.full(len(p.time), np.nan))[start:]

@@ -8,7 +8,7 @@ from ..settings.files import FileSettings
 from ..support.errors import InputError
 from . import columns as known
 from .columns import CODES, KEYS, NUMERIC, PRICES, SIZES, Layout, Roles, Sample, filled, has_price
-from .history import NoTableError, option
+from .history import NoTableError, Times, option
 from .numbers import decimal_mark, number
 from .quotes import MOST_LEVELS
 from .roles import deeper_levels, find_keys, listed, lone_price, named, numeric_roles, side_by_side
@@ -40,6 +40,8 @@ class ColumnPlan:
     zone: str = "UTC"
     stamps: str | None = None
     bar_length: int | None = None  # in a file of several instruments, that of the earliest
+    # The last stamps, whether they are ends, and their starts and ends, for instruments to share.
+    last_bars: tuple[Times, bool, Times, Times] | None = None
     adjusted_close: bool = False
     decimal: str | None = None
     price_scale: float = 1.0

@@ -25,7 +25,9 @@ def prices(values: Floats, signed: np.ndarray | bool = False) -> Floats:
     usable = (values > SMALLEST_PRICE) & (values < LARGEST)
     if usable.all():
         return values
-    return np.where(usable | signed & (np.abs(values) < LARGEST), values, np.nan)
+    if np.any(signed):
+        usable |= signed & (np.abs(values) < LARGEST)
+    return np.where(usable, values, np.nan)
 
 
 def sizes(values: Floats) -> Floats:
@@ -36,7 +38,9 @@ def sizes(values: Floats) -> Floats:
 
 def last_known(known: np.ndarray) -> np.ndarray:
     """Return each row's latest known row, or row 0 before there is one."""
-    return np.maximum.accumulate(np.where(known, np.arange(len(known), dtype=np.int32), 0))
+    rows = np.arange(len(known))
+    rows *= known
+    return np.maximum.accumulate(rows, out=rows)
 
 
 def to_mids(rows: Sieve, carry: bool) -> None:
@@ -48,7 +52,7 @@ def to_mids(rows: Sieve, carry: bool) -> None:
     signed = np.logical_or.accumulate(negative) if negative.any() else False
     bid, ask = prices(bid, signed), prices(ask, signed)
     drop("empty", np.isnan(bid) & np.isnan(ask))
-    if one_sided := carry and int((np.isnan(bid + ask) & keep).sum()):
+    if one_sided := carry and np.count_nonzero((np.isnan(bid) | np.isnan(ask)) & keep):
         bid, ask = _carry(time, bid, "bid", columns), _carry(time, ask, "ask", columns)
         rows.findings.notes.append(
             f"{rows.name}: {one_sided:,} one-sided row(s) keep the last other side."
@@ -72,9 +76,10 @@ def _carry(time: Times, side: Floats, role: str, columns: Columns) -> Floats:
 
 def _stubs(bid: Floats, ask: Floats, judged: np.ndarray) -> np.ndarray:
     """Find placeholder quotes: absurdly wide, or wide and far wider than the recent ones."""
-    stubs = judged & (ask > STUB_RATIO * bid)
-    rows = judged & ~stubs
-    if (rows & (ask > (1 + STUB_SPREAD) * bid)).any():
+    wide = judged & (ask > (1 + STUB_SPREAD) * bid)
+    stubs = wide & (ask > STUB_RATIO * bid) if wide.any() else wide
+    if (wide & ~stubs).any():
+        rows = judged & ~stubs
         spread = ask[rows] / bid[rows] - 1
         recent = pl.Series(spread).rolling_median(STUB_WINDOW, min_samples=1).shift(1).to_numpy()
         stubs[rows] = (spread > STUB_SPREAD) & (spread > STUB_JUMP * recent)

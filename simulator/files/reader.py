@@ -3,12 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from ..settings.files import FileSettings
 from ..support.errors import InputError
@@ -29,6 +31,7 @@ from .vendors import is_named
 # Where quotes and trades come as two streams, a trade may be stamped this long after its quote.
 LATE_TRADE_NS = 50 * 10**6
 BESIDE = {"quotes": "trades", "bars of quotes": "bars"}
+FILES_AT_ONCE = 4
 
 
 def read_history(paths: Any, options: FileSettings | None = None, depth: bool = False) -> History:
@@ -149,24 +152,30 @@ def _describe_payments(instruments: Sequence[Instrument]) -> Iterator[str]:
 
 
 def _tables(sources: list[Source], options: FileSettings, depth: bool) -> list[ParsedFile]:
-    allowance, seen = Allowance(), set[Source]()
-    tables: list[ParsedFile] = []
-    passed_over: list[InputError] = []
-    for source in sources:
-        if source in seen:
-            continue
-        seen.add(source)
+    allowance = Allowance()
+
+    def parsed(source: Source) -> ParsedFile | NoTableError:
         try:
-            table = parse_file(source, options, allowance, depth)
+            return parse_file(source, options, allowance, depth)
         except NoTableError as error:
             if not source.sheet:  # a workbook often has a sheet of notes
                 raise
-            passed_over.append(error)
-            continue
+            return error
+
+    # Unpacking and parsing let other threads run.
+    unique, threads = dict.fromkeys(sources), min(FILES_AT_ONCE, pl.thread_pool_size())
+    with ThreadPoolExecutor(threads) as pool:
+        apply = pool.map if min(threads, len(unique)) > 1 else map
+        found = dict(zip(unique, apply(parsed, unique), strict=True))
+    passed_over = [one for one in found.values() if isinstance(one, NoTableError)]
+    left = {source: one for source, one in found.items() if isinstance(one, ParsedFile)}
+    tables: list[ParsedFile] = []
+    for source in filter(left.__contains__, unique):
+        table = left.pop(source)
         if table.plan.layout.partner:
             partner = _partner(source, *table.plan.layout.partner)
-            seen.add(partner)
-            table = _paired(table, parse_file(partner, options, Allowance(), depth))
+            other = left.pop(partner, None) or parse_file(partner, options, Allowance(), depth)
+            table = _paired(table, other)
         tables.append(table)
     if not tables:
         raise passed_over[0]

@@ -10,6 +10,11 @@ from .history import Columns, Times
 LARGEST = 1e18  # past any price or size; some feeds write 2**63 - 1 for "none"
 
 
+def are_usable(values: np.ndarray) -> bool:
+    """Whether none is missing or absurd."""
+    return bool(values.min() > -LARGEST and values.max() < LARGEST)
+
+
 @dataclass
 class Findings:
     """What a reading left out or assumed."""
@@ -40,6 +45,14 @@ class Sieve:
         """Return the kept rows of an array, or of the column with this role."""
         values = self.columns[values] if isinstance(values, str) else values
         return values if self.keep.all() else values[self.keep]
+
+    def among_all(self, kept: np.ndarray) -> np.ndarray:
+        """Undo `kept`. Rows that were dropped get 0."""
+        if len(kept) == len(self.keep):
+            return kept
+        values = np.zeros(len(self.keep), kept.dtype)
+        values[self.keep] = kept
+        return values
 
     def take(self, role: str) -> np.ndarray:
         return self.kept(self.columns.pop(role))

@@ -17,17 +17,16 @@ from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any
 
 import polars as pl
-from charset_normalizer import from_bytes
 
 from ..support.errors import InputError
 from .converting import sheet_names
-from .frames import FRAME_PREFIX, frame_path, is_frame, to_polars
+from .frames import FRAME_PREFIX, find_frame, is_frame, to_polars
 
 MAX_BYTES = 8 * 10**9  # of all files together, unpacked
 MAX_ROWS = 30_000_000
 MAX_FILES = 20_000
 MAX_LINE = 1_000_000
-BLOCK = 8_000_000  # characters parsed at a time
+BLOCK = 2_000_000  # characters parsed at a time: few enough that their memory is used again
 HEAD = 256_000
 WORKBOOK_MEMORY = 4  # times its unpacked size
 
@@ -168,6 +167,8 @@ class Source:
 
     def _decoded(self, block: bytes, encodings: list[str]) -> tuple[str, list[str]]:
         """The first block that is not ASCII settles the encoding of the rest."""
+        from charset_normalizer import from_bytes
+
         match = from_bytes(block, cp_isolation=encodings, threshold=math.inf).best()
         if match is None:
             raise self._not_text()
@@ -185,8 +186,7 @@ def find_sources(given: Any) -> list[Source]:
     if is_frame(given):
         return [Source(Path(f"frame-{id(given)}"), frame=to_polars(given).lazy())]
     if str(given).startswith(FRAME_PREFIX):
-        path = frame_path(str(given))
-        return [Source(path, frame=pl.scan_parquet(path, glob=False, hive_partitioning=False))]
+        return [Source(Path(given), frame=find_frame(str(given)))]
     with _refusing(given):
         path = Path(given).expanduser()
         if path.is_dir():

@@ -108,8 +108,19 @@ def zone_of(stamps: Sequence[str]) -> str | None:
 
 def localise(wall: pl.Series, zone: str | None) -> pl.Series:
     """Convert wall-clock nanoseconds. The hour that a clock change repeats becomes null."""
-    if zone in (None, "UTC"):
+    if zone is None or zone == "UTC":
         return wall
+    first, last = wall.min(), wall.max()
+    if isinstance(first, int) and isinstance(last, int) and (last - first) // DAY < len(wall) / 10:
+        # Looking up each row is slow, and a block seldom spans a clock change.
+        days = pl.Series([*range(first, last, DAY), last])
+        shifts = (_looked_up(days, zone) - days).unique()
+        if len(shifts) == 1 and shifts[0] is not None:
+            return wall + shifts[0]
+    return _looked_up(wall, zone)
+
+
+def _looked_up(wall: pl.Series, zone: str) -> pl.Series:
     stamps = wall.cast(pl.Datetime("ns"))
     return stamps.dt.replace_time_zone(zone, ambiguous="null", non_existent="null").cast(pl.Int64)
 
@@ -243,7 +254,7 @@ def _nanoseconds(counts: pl.Series, unit: str, grain: int) -> pl.Series:
     """Scale exactly. A fraction is rounded to `grain`, below which a float holds only noise."""
     counts, scale = _likely(counts, unit), NANOSECONDS[unit]
     if counts.dtype.is_integer():
-        return counts.cast(pl.Int64) * scale
+        return counts.cast(pl.Int64) * scale if scale > 1 else counts.cast(pl.Int64)
     whole = counts.floor()
     fraction = ((counts - whole) * (scale / grain)).round().cast(pl.Int64) * grain
     return whole.cast(pl.Int64) * scale + fraction

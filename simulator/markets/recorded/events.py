@@ -58,6 +58,7 @@ def _in_order(batches: list[Batch], times: Floats, start: int) -> tuple[Records,
         if tick is None:
             tick = np.where(time > start, times.searchsorted(time), len(times))
         inside = tick < len(times)
+        inside = slice(None) if inside.all() else inside
         columns.append([np.broadcast_to(part, time.shape)[inside] for part in (*fields, tick)])
     time, rank, kind, price, size, tick = map(np.concatenate, zip(*columns, strict=True))
     order = np.lexsort((rank, time, tick))
@@ -77,15 +78,17 @@ def _sides(one: PriceSeries, rows: slice | Floats) -> tuple[Floats, Floats, Floa
 
 def _quotes(one: PriceSeries, rows: slice) -> Iterator[Batch]:
     """Give each side that has changed. The one that moves away comes first, so none crosses."""
-    numbers = np.arange(rows.start, rows.stop)
-    now, then = _sides(one, rows), _sides(one, np.maximum(numbers - 1, 0))
+    sides = _sides(one, slice(max(rows.start - 1, 0), rows.stop))
+    if rows.start == 0:  # the first quote is new on both sides
+        sides = [np.append(np.nan, part) for part in sides]
+    now, then = [part[1:] for part in sides], [part[:-1] for part in sides]
     rising = now[1] > then[1]
     for side, kind in enumerate((flow.BEST_BID, flow.BEST_ASK)):
         price, size = now[side], now[2 + side]
-        new = ~np.isclose(price, then[side], 1e-13, 1e-15) | (size != then[2 + side])
-        new |= numbers == 0
-        rank = 4 * numbers + 1 + (rising != side)
-        yield Batch(one.known[rows][new], rank[new], kind, price[new], size[new])
+        same = np.abs(price - then[side]) <= 1e-15 + 1e-13 * np.abs(then[side])
+        new = np.flatnonzero(~same | (size != then[2 + side]))
+        rank = 4 * (rows.start + new) + 1 + (rising[new] != side)
+        yield Batch(one.known[rows][new], rank, kind, price[new], size[new])
 
 
 def _trades(one: PriceSeries, times: Floats, before: Floats) -> Iterator[Batch]:

@@ -18,12 +18,15 @@ class Timeline:
         self.time, self.value = _joined(times), _joined(values)
         self.starts = np.cumsum([0, *map(len, times)])
         self._hints = self.starts[:-1].copy()
+        self._shared = times[0] if times[1:] and all(one is times[0] for one in times) else None
 
     def after(self, times: Floats) -> Floats:
         """Return the index of the first entry later than each time: [times, instruments].
 
         These times are in order. Where there is no later entry, it is the next instrument's start.
         """
+        if self._shared is not None:
+            return self._shared.searchsorted(times, "right")[:, None] + self.starts[:-1]
         found = np.empty((len(times), len(self._hints)), np.int64)
         _first_after(self.time, self.starts, self._hints, read_only(times), found)
         self._hints = found[-1].copy()

@@ -1,6 +1,5 @@
 """Recorded data as a market: decisions on a clock, fills after a delay, nothing from the future."""
 
-import os
 from dataclasses import dataclass
 from datetime import UTC, datetime, time
 from functools import lru_cache
@@ -14,7 +13,7 @@ from ...files import History, read_history
 from ...files.bars import are_daily
 from ...files.history import iso_time
 from ...files.sessions import Session
-from ...files.sources import find_sources
+from ...files.sources import Source, find_sources
 from ...settings.files import FileSettings
 from ...support.errors import InputError
 from ...support.kernels import Floats
@@ -56,7 +55,7 @@ class Replay(Market):
     def read(self) -> tuple[History, int | None]:
         """Return the rows, and None if they are all, else the `until_ns` of `extend`."""
         paths = (*split_paths(self.settings.market.name), *self.parameters.files)
-        versions = tuple(_version(source.path) for path in paths for source in find_sources(path))
+        versions = tuple(_version(source) for path in paths for source in find_sources(path))
         _interval(self.parameters, "bars")  # refused before a long read
         return _read(paths, self.parameters.model_dump_json(exclude=CLOCK_SETTINGS), versions), None
 
@@ -149,8 +148,10 @@ class Replay(Market):
         )
 
 
-def _version(path: os.PathLike[str]) -> tuple[int, ...]:
-    status = os.stat(path)
+def _version(source: Source) -> tuple[int, ...]:
+    if source.frame is not None:  # its name follows its content
+        return ()
+    status = source.path.stat()
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
