@@ -19,7 +19,7 @@ from ..simulator.support.plugins import (
     was_named,
 )
 from .built_in import BUILT_IN
-from .checkpoint import Checkpoint, read_checkpoint
+from .checkpoint import Checkpoint, is_checkpoint, read_checkpoint
 from .code import AgentCode
 from .contract import Agent
 
@@ -114,6 +114,11 @@ def _split_source(source: str) -> tuple[str, Path | None]:
             return source[: at.start()], Path(source[at.end() :])
     if not os.path.isfile(source):
         _refuse_mistyped(source)
+    elif not source.endswith(".pt") and not is_checkpoint(Path(source)):
+        raise InputError(
+            f"{source} is damaged or is no tickdesk checkpoint. If it holds prices, give it as "
+            "the market."
+        )
     kind = read_checkpoint(Path(source)).agent
     if kind.startswith(IN_MEMORY) and not was_named(kind):
         raise InputError(

@@ -63,7 +63,7 @@ def unseen_stretch(
     if not stretches:
         walk = f", or evaluate {runner.spec.kind} itself, which trains walk-forward"
         raise InputError(
-            f"{runner.spec.checkpoint or runner.name} was trained on the times that "
+            f"{runner.name} was trained on the times that "
             f"{settings.market.name} covers, so a verdict there would only show what it has "
             f"learned by heart. Give later data{walk * bool(runner.spec.checkpoint)}."
         )
@@ -100,7 +100,7 @@ def check_trading(
         ]
     share = "some of the ticks, and a parent order cannot wait" if stretches else "all the ticks"
     raise InputError(
-        f"{spec.checkpoint or spec.name} has learned from {share}: on {feed.terms.market} its "
+        f"{spec.name} has learned from {share}: on {feed.terms.market} its "
         f"P&L would only show what it knows by heart. Give {other}"
         f"{' with market.start' * bool(stretches)}, or set evaluation.in_sample=true to trade "
         "them all the same."

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from ..agents.contract import Agent
-from ..simulator.files.frames import is_frame
+from ..simulator.files.frames import is_frame, to_polars
 from ..simulator.markets.base import Market
 from ..simulator.markets.naming import market_name
 from ..simulator.settings import by_dotted_key, read_choices
@@ -20,7 +21,8 @@ from .trained import TrainedAgent
 Place = str | os.PathLike[str]
 OneAgent = Place | type[Agent] | TrainedAgent
 Agents = OneAgent | list[Any] | tuple[Any, ...] | Mapping[str, Any]
-# A name, a path, a pandas or polars frame, a Market class, or a list of paths and frames.
+# A name, a path, a pandas or polars frame, a Market class, a list of paths and frames,
+# or a dictionary of frames by symbol.
 AnyMarket = Any
 Choices = Mapping[str, Any]
 
@@ -48,11 +50,13 @@ def choices_of(
 
 
 def market_names(market: AnyMarket) -> list[str]:
+    if isinstance(market, Mapping) and market and all(map(is_frame, market.values())):
+        market = _stacked(market)
     names = _plain(list(market) if isinstance(market, list | tuple) else [market])
     if not names or not all(map(_is_text, names)):
         raise InputError(
-            "A market is a name, a path, a pandas or polars frame, or a Market class, "
-            f"not {_described(market)}."
+            "A market is a name, a path, a pandas or polars frame, a dictionary of frames by "
+            f"symbol, or a Market class, not {_described(market)}."
         )
     return names
 
@@ -79,6 +83,18 @@ def agent_text(agent: Any) -> str:
         "An agent is a name, a path, a subclass of tickdesk.Agent or a trained agent, "
         f"not {_described(agent)}."
     )
+
+
+def _stacked(frames: Mapping[Any, Any]) -> pl.DataFrame:
+    tables = [to_polars(one).with_columns(symbol=pl.lit(str(key))) for key, one in frames.items()]
+    try:
+        return pl.concat(
+            (one.select(sorted(one.columns)) for one in tables), how="vertical_relaxed"
+        )
+    except pl.exceptions.PolarsError:
+        raise InputError(
+            "The frames of a dictionary must have the same columns, and times in the same zone."
+        ) from None
 
 
 def _agent_texts(agents: Agents) -> list[str]:

@@ -88,6 +88,8 @@ BROKEN = {
     "few weights": ("return Decision(weights=[0, 0])", "", "shapes", "2 values for 8"),
     "nan price": ("return Decision(bid=Limit(np.nan, 1))", "", "finite", "Limit at tick 0"),
     "short limit": ("return Decision(0, ask=Limit(obs.ask, -1))", "", "limit sizes", "below 0"),
+    "size in shares": ("return Decision(bid=Limit(obs.bid, 100))", "", "limit sizes", "of 100"),
+    "swapped": ("return Decision(bid=Limit(obs.ask, 0.2))", "", "limit prices", "post-only"),
     "deep ladder": ("return Decision(bid=Limit(np.ones((8, 9)), 1))", "", "runs", "up to 8"),
     "moving limit": (
         "self.n = getattr(self, 'n', 0) + 1\nreturn Decision(bid=Limit(obs.bid, 1 / self.n))",

@@ -15,12 +15,12 @@ import numpy as np
 from ...simulator.core import advice
 from ...simulator.core.account import Limits
 from ...simulator.core.observation import Observation
-from ...simulator.core.order import Order
+from ...simulator.core.order import ASK, BID, Order
 from ...simulator.core.venue import Venue
 from ...simulator.markets.feed import Feed
 from ...simulator.settings import Settings
 from ...simulator.support.errors import InputError
-from ...simulator.support.kernels import Records
+from ...simulator.support.kernels import Floats, Records
 from ...simulator.support.plugins import describe_failure
 from ..checkpoint import Place
 from ..loop import play
@@ -32,18 +32,22 @@ FEWEST_TICKS = 6
 TRIAL_SECONDS = 3.0
 REHEARSAL_STEPS = 4_096
 HANG_SECONDS = 60
+# It takes twice the largest position to go from fully short to fully long.
+LARGEST_LIMIT_SIZE = 2
 
 ORDER_CHECKS = {
     "shapes": "one number for each instrument",
     "finite": "no NaN or infinity",
     "range": "within the largest position",
-    "limit sizes": "none below 0",
+    "limit sizes": "fractions of the largest position",
 }
 CHECK_OF_REFUSAL = dict(
     zip(("wrong_shape", "not_finite", "position_limit", "negative_size"), ORDER_CHECKS, strict=True)
 )
 REMEDIES = {check: advice.REMEDIES[reason] for reason, check in CHECK_OF_REFUSAL.items()} | {
     "range": f"{advice.REMEDIES['position_limit']} Weights are fractions of equity.",
+    "limit sizes": f"{advice.REMEDIES['negative_size']} It is a fraction of the largest position.",
+    "limit prices": "Bid below obs.ask and ask above obs.bid. To cross the spread, give a target.",
     "runs": "Mend what this names. On the desk, an agent that raises gives no order.",
     "speed": "Do less on each tick, lower desk.ticks_per_second, or set desk.clock=lockstep.",
     "repeatability": "Draw random numbers from self.rng, read no clock, and keep state on self.",
@@ -78,6 +82,7 @@ class _Trial(Runner):
         self.orders: list[str] = []
         self.seconds: list[float] = []
         self.faults: dict[str, str] = {}
+        self.limit_orders, self.crossing = 0, 0
         with _deadline():
             super().__init__(spec, feed.terms, settings)
             self.rehearsal.due = min(self.rehearsal.due, REHEARSAL_STEPS)
@@ -91,6 +96,8 @@ class _Trial(Runner):
             self._note_fault("weights" if order.weights else "target", order)
             if order.greedy:
                 self._note_fault("greedy", order.greedy)
+            if order.ladders is not None:
+                self._note_limits(order.ladders, obs)
         return order
 
     def play(self, ticks: int, seconds: float = math.inf) -> "_Trial":
@@ -103,6 +110,19 @@ class _Trial(Runner):
             if len(self.orders) >= FEWEST_TICKS and sum(self.seconds[1:]) > seconds:
                 break
         return self
+
+    def _note_limits(self, ladders: Floats, obs: Observation) -> None:
+        """Execution cuts a size to the limits and lets a crossing order expire, without a word."""
+        prices, sizes = np.moveaxis(ladders, -1, 0)
+        if sizes.max() > LARGEST_LIMIT_SIZE:
+            text = f"A Limit at tick {obs.tick} has a size of {sizes.max():g}."
+            self.faults.setdefault("limit sizes", text)
+        # Where the spread is 0, an order at the mid still rests.
+        crosses = [prices[:, BID] > obs.mid[:, None], prices[:, ASK] < obs.mid[:, None]]
+        crosses[BID] &= prices[:, BID] >= obs.ask[:, None]
+        crosses[ASK] &= prices[:, ASK] <= obs.bid[:, None]
+        self.limit_orders += int((sizes > 0).sum())
+        self.crossing += int((np.stack(crosses, axis=1) & (sizes > 0)).sum())
 
     def _note_fault(self, name: str, order: Order) -> None:
         """The account judges the order. This only finds the number that it objects to."""
@@ -150,6 +170,8 @@ def check_agent(spec: AgentSpec, settings: Settings) -> Iterator[Finding]:
     for check, passed in ORDER_CHECKS.items():
         faults = [one.faults[check] for one in trials if check in one.faults]
         yield Finding(check, not faults, faults[0] if faults else passed)
+    if trial.limit_orders:
+        yield _find("limit prices", lambda: _limit_prices(trial))
     yield _find("speed", lambda: _speed(trial))
     yield _find("repeatability", lambda: _repeatability(trial, settings))
     yield _find("saved state", lambda: _saved_state(spec, settings, len(trial.orders)))
@@ -163,6 +185,13 @@ def _find(check: str, test: Callable[[], str]) -> Finding:
         return Finding(check, False, str(error))
     except (Exception, SystemExit) as error:
         return Finding(check, False, f"{describe_failure(error)}.")
+
+
+def _limit_prices(trial: _Trial) -> str:
+    text = f"{trial.crossing:,} of {trial.limit_orders:,} limit orders would cross the spread"
+    if 2 * trial.crossing >= trial.limit_orders:
+        raise _Breach(f"{text}. Orders are post-only, so those expire.")
+    return text
 
 
 def _speed(trial: _Trial) -> str:

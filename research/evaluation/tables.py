@@ -58,7 +58,7 @@ COSTS = (
     *("turnover", "fills", "exploration_spent"),
 )
 MAKING = ("maker_fills", "maker_share", *MARKOUT_KEYS)
-ONLY_WHERE_KNOWN = ("share_of_optimum", "carry")
+ONLY_WHERE_KNOWN = ("annual_return", "share_of_optimum", "carry", "exploration_spent")
 VARIANTS = {"probabilistic_queue": "Probabilistic queue", "twice_the_latency": "Twice the latency"}
 
 

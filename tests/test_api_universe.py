@@ -1,0 +1,30 @@
+"""A universe of stocks, in the forms in which a notebook holds one."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import tickdesk as td
+
+FREE = {"costs.fee_bps": 0, "costs.half_spread": 0, "costs.impact": 0, "risk.drift": 0}
+
+
+@pytest.fixture
+def closes():
+    moves = np.random.default_rng(1).normal(0, 0.015, (200, 3))
+    days = pd.bdate_range("2018-01-01", periods=200, name="date")
+    return pd.DataFrame(50 * np.exp(moves.cumsum(axis=0)), days, ["ZED", "AAA", "MMM"])
+
+
+def test_a_dictionary_of_frames_is_an_instrument_for_each_key(closes):
+    frames = {name: closes[name].rename("close").to_frame() for name in closes}
+    by_key, wide = (td.backtest("equal-weight", market) for market in (frames, closes))
+    assert by_key.positions.equals(wide.positions)
+    with pytest.raises(td.InputError, match="same columns"):
+        td.backtest("equal-weight", {name: closes[name] for name in closes})
+
+
+def test_a_data_file_given_as_an_agent_is_sent_to_the_market(closes, tmp_path):
+    closes.to_csv(tmp_path / "prices.csv")
+    with pytest.raises(td.InputError, match="give it as the market"):
+        td.evaluate(["momentum", tmp_path / "prices.csv"])
