@@ -5,7 +5,7 @@ Names of files are ignored: a file may have been renamed, and markets of one tim
 
 import itertools
 from collections.abc import Iterable, Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -74,7 +74,7 @@ def unseen_stretch(
             f"{runner.name} has learned from some of these times, so only ticks {first:,} to "
             f"{last:,} are scored."
         )
-    if periods and last < ticks_before(settings, [max(periods)[0]])[0]:
+    if periods and last < ticks_before(Feed(settings), [max(periods)[0]])[0]:
         notices.append(f"{runner.name} was trained on later times than those it is scored on.")
     return first, last, notices
 
@@ -107,13 +107,8 @@ def check_trading(
     )
 
 
-def ticks_before(settings: Settings, times_ns: Sequence[int]) -> list[int]:
-    feed = Feed(settings)
-    return _count_before(feed, times_ns, feed.decisions or 0)
-
-
-def _count_before(feed: Feed, times_ns: Sequence[int], decisions: int) -> list[int]:
-    counts = np.zeros(len(times_ns), np.int64)
+def ticks_before(feed: Feed, times_ns: Sequence[int], decisions: int | None = None) -> list[int]:
+    counts, decisions = np.zeros(len(times_ns), np.int64), decisions or feed.decisions or 0
     for tape in feed.tapes(0, decisions + 1) if times_ns else ():
         counts += np.searchsorted(tape.times_ns, times_ns)
     return counts.tolist()
@@ -122,7 +117,7 @@ def _count_before(feed: Feed, times_ns: Sequence[int], decisions: int) -> list[i
 def _stretches(periods: Sequence[Period], feed: Feed, start: int, stop: int) -> list[Period]:
     """Return the runs of decisions, from start up to stop, that lie outside the periods."""
     edges = itertools.chain(*sorted((first, last + 1) for first, last in periods))
-    numbers = _count_before(feed, list(edges), stop)
+    numbers = ticks_before(feed, list(edges), stop)
     stretches = []
     for first, after in zip(numbers[::2], numbers[1::2], strict=True):
         # A period may also fall between two coarser ticks, whose price move it then partly knows.
@@ -138,7 +133,7 @@ def _nanoseconds(value: Any, zone: str | None) -> int:
     text = str(value).strip()
     try:
         moment = datetime.fromisoformat(text)
-        if _is_date(text):
+        if len(text) <= len("2020-12-31"):
             moment += timedelta(days=1)
         moment = moment.replace(tzinfo=moment.tzinfo or ZoneInfo(zone or "UTC"))
     except (ValueError, OverflowError, ZoneInfoNotFoundError):
@@ -148,10 +143,3 @@ def _nanoseconds(value: Any, zone: str | None) -> int:
         ) from None
     microseconds = (moment - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
     return min(max(microseconds * 1_000 + 999, EARLIEST_NS), LATEST_NS)
-
-
-def _is_date(text: str) -> bool:
-    try:
-        return bool(date.fromisoformat(text))
-    except ValueError:
-        return False

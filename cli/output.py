@@ -60,7 +60,9 @@ def notice(text: str) -> None:
 
 
 def print_json(result: dict[str, Any]) -> None:
-    print(json.dumps(_finite(result), allow_nan=False), flush=True)
+    # JSON has no NaN or infinity, so those become null.
+    finite = json.loads(json.dumps(result), parse_constant=lambda _: None)
+    print(json.dumps(finite), flush=True)
 
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
@@ -98,11 +100,3 @@ def progress(task: str) -> Iterator[Callable[..., None]]:
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         number = bar.add_task(task, total=1.0, note="")
         yield lambda share_done, note="": bar.update(number, completed=share_done, note=note)
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

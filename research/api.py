@@ -10,11 +10,13 @@ from datetime import date
 from typing import TYPE_CHECKING
 
 from ..agents.built_in import LEARNERS
+from ..agents.checkpoint import is_checkpoint
 from ..agents.loading import frozen_runner
 from ..agents.loop import play_tape
 from ..agents.registry import parse_agent, parse_agents
 from ..simulator.journal.folder import DESK_LOCK, has_journal, hold
 from ..simulator.settings import load_settings
+from ..simulator.support.durable import check_writable
 from ..simulator.support.errors import InputError
 from ..simulator.support.isolation import private_variables, taking_turns
 from ..simulator.support.plugins import IN_MEMORY
@@ -98,7 +100,7 @@ def train(
     if from_run is not None and market is not None:
         raise InputError("from_run trains on the run's own market. Leave out the market.")
     if out is not None:
-        TrainedAgent.check_place(as_path(out, "out"))
+        check_writable(as_path(out, "out"), is_checkpoint)
     with _working(choices["agents"]):
         trainer = Trainer(choices, None if from_run is None else as_path(from_run, "run"), threads)
         training = trainer.train(limits.evaluation.steps, limits.evaluation.seconds)

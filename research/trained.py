@@ -65,14 +65,10 @@ class TrainedAgent(Shown):
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write its checkpoint, which the commands take too."""
-        self.check_place(path := Path(path))
+        check_writable(path := Path(path), is_checkpoint)
         with replace_file(path) as file:
             file.write(self._checkpoint.read_bytes())
         return path
-
-    @staticmethod
-    def check_place(path: Path) -> None:
-        check_writable(path, is_checkpoint)
 
     def plot(self) -> "Figure":
         """Return a plotly figure of its learning curve."""

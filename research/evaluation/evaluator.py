@@ -106,7 +106,7 @@ def _variants(
         slower = settings.changed({"market.latency_ms": doubled})
         # Ticks are skipped while an order is in flight, so the folds are found again by time.
         times_ns = [*timeline.fold_times_ns.values(), int(timeline.times_ns[-1])]
-        *starts, stop = ticks_before(slower, times_ns)
+        *starts, stop = ticks_before(Feed(slower), times_ns)
         episode = timeline.objective.episode_ticks
         stop = min(stop, Feed(slower).decisions or stop) // episode * episode
         bounds = (*(min(-(-start // episode) * episode, stop) for start in starts), stop)

@@ -55,7 +55,7 @@ def choose_folds(
         raise InputError(f"{settings.market.name} does not say how long it is. Give --ticks.")
     start, stop = 0, feed.decisions
     if holdout_ns is not None:
-        (cut,) = ticks_before(settings, [holdout_ns])
+        (cut,) = ticks_before(feed, [holdout_ns])
         start, stop = (cut, stop) if stream == "confirmation" else (0, min(stop, cut - 1))
     for runner in runners:
         start, stop, remarks = unseen_stretch(runner, settings, start, stop)

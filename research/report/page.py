@@ -149,18 +149,11 @@ def _figure(figure: Figure) -> str:
 
 
 def _data(content: Any) -> str:
+    rounded = json.loads(json.dumps(content), parse_float=lambda text: float(f"{float(text):.8g}"))
     # In a script element only "<" can end the data early.
-    text = json.dumps(_rounded(content), separators=(",", ":")).replace("<", "\\u003c")
+    text = json.dumps(rounded, separators=(",", ":")).replace("<", "\\u003c")
     return f'<script type="application/json">{text}</script>'
 
 
 def _tags(tag: str, texts: Iterable[str]) -> str:
     return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
-
-
-def _rounded(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _rounded(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_rounded(item) for item in value]
-    return float(f"{value:.8g}") if isinstance(value, float) else value

@@ -7,16 +7,14 @@ from typing import Any
 from ...simulator.support.durable import check_writable, replace_file
 from ...simulator.support.errors import InputError
 
-FORMAT = 1
-
 
 class SweepFolder:
-    """fingerprint stands for everything that the results depend on."""
+    """fingerprint stands for everything that the results depend on, tickdesk's version too."""
 
     def __init__(self, path: Path, fingerprint: str) -> None:
         self.path = path
         check_writable(path / "sweep.json")
-        wanted = {"format": FORMAT, "fingerprint": fingerprint}
+        wanted = {"fingerprint": fingerprint}
         found = self.read("sweep")
         if found is None:
             if path.exists() and any(not one.name.startswith(".") for one in path.iterdir()):
@@ -24,15 +22,10 @@ class SweepFolder:
                     f"{path} holds other files, and no sweep. Give a new --run folder."
                 )
             self.write("sweep", wanted)
-        elif found.get("format") != FORMAT:
-            raise InputError(
-                f"{path} has sweep format {found.get('format')}, and this tickdesk reads "
-                f"{FORMAT}. Upgrade tickdesk, or give a new --run folder."
-            )
         elif found != wanted:
             raise InputError(
-                f"{path} holds a sweep with other trials, settings or file contents. Repeat its "
-                "command to resume it, or give a new --run folder."
+                f"{path} holds a sweep with other trials, settings or file contents, or from "
+                "another version. Repeat its command to resume it, or give a new --run folder."
             )
 
     def read(self, name: str) -> dict[str, Any] | None:
