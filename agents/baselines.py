@@ -91,6 +91,14 @@ class Column(FeatureRule):
         return features[..., self.place]
 
 
+class WeightsColumn(Column):
+    """Its weights are a column of the data. `weights:NAME` makes one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rule = _as_weights
+
+
 class CrossMomentum(FeatureRule):
     """Long the third of the instruments that have risen most, short the third that rose least."""
 
@@ -189,6 +197,21 @@ def _side_of_average(mid: Floats, average: Floats, direction: float) -> Floats:
             average[i] = average[i] + (price - average[i]) / AVERAGE_TICKS if average[i] else price
             sides[t, i] = direction * np.sign(price - average[i])
     return sides
+
+
+@in_place
+def _as_weights(
+    plan: Floats,
+    constants: Floats,
+    rules: Records,
+    seen: Records,
+    equity: float,
+    weights: Floats,
+    orders: Floats,
+) -> int:
+    for i in range(len(weights)):
+        weights[i] = plan[i, 0]
+    return WEIGHTS
 
 
 @in_place

@@ -1,7 +1,7 @@
 """The contract between an agent and the desk."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any, Self
@@ -35,6 +35,7 @@ class Limit:
 @dataclass(slots=True)
 class Decision:
     """Targets are fractions of the largest position, from -1 to 1: one, or one per instrument.
+    A dictionary or a pandas Series may give them by name.
 
     weights are fractions of equity, in place of targets. bid and ask state all the orders that
     should rest. greedy is what the agent would have chosen without exploring, as targets or as a
@@ -49,7 +50,7 @@ class Decision:
     bid: Limit | None = None
     ask: Limit | None = None
 
-    def order(self, instruments: int) -> Order:
+    def order(self, instruments: Sequence[str]) -> Order:
         """Copy the arrays, so that an agent that reuses them cannot change an order given."""
         target, weights = self.target, self.weights is not None
         if weights:
@@ -57,29 +58,43 @@ class Decision:
                 raise InputError("a Decision takes target or weights, not both")
             target = self.weights
         order = Order(None if target is None else _flat(target, instruments), weights)
-        if self.bid or self.ask:
+        if self.bid is not None or self.ask is not None:
             order.ladders = _ladders((self.bid, self.ask), instruments)
+        if self.greedy is None:
+            return order
         if isinstance(self.greedy, Decision):
             order.greedy = replace(self.greedy, greedy=None).order(instruments)
-        elif self.greedy is not None:
+        else:
             order.greedy = Order(_flat(self.greedy, instruments), weights, order.ladders)
         return order
 
 
-def _flat(values: ArrayLike, instruments: int) -> Floats:
-    if isinstance(values, float):
-        array = np.empty(instruments)
-        array.fill(values)
-        return array
-    array = np.array(values, np.float64)
+def _numbers(values: Any, instruments: Sequence[str]) -> Floats:
+    """A dictionary or a pandas Series names its instruments. One that is left out gets 0."""
+    if type(values) is not np.ndarray and hasattr(values, "keys"):
+        names = list(values.keys())
+        if all(isinstance(name, str) for name in names):
+            if unknown := set(names).difference(instruments):
+                raise InputError(
+                    f"there is no instrument {min(unknown)!r}. self.terms.instruments names them"
+                )
+            values = [values.get(name, 0.0) for name in instruments]
+    return np.array(values, np.float64)
+
+
+def _flat(values: ArrayLike, instruments: Sequence[str]) -> Floats:
+    array = _numbers(values, instruments)
     if array.ndim == 1:
         return array
-    return array.ravel() if array.ndim else array.repeat(instruments)
+    return array.ravel() if array.ndim else array.repeat(len(instruments))
 
 
-def _ladders(sides: tuple[Limit | None, Limit | None], instruments: int) -> Floats:
+def _ladders(sides: tuple[Limit | None, Limit | None], names: Sequence[str]) -> Floats:
+    if not all(isinstance(limit, Limit | None) for limit in sides):
+        raise InputError("bid and ask each take a Limit(price=..., size=...)")
+    instruments = len(names)
     fields = [
-        np.asarray(field, np.float64)
+        _numbers(field, names)
         for limit in sides
         for field in ((limit.price, limit.size) if limit else (0.0, 0.0))
     ]

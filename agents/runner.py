@@ -184,7 +184,10 @@ class Runner:
         Asked about a run's tick again, even after a restart, it gives the same order.
         """
         # Read before the agent has had its hands on the observation.
-        tick, time_ns, count, rehearsal = obs.tick, obs.time_ns, len(obs.rows), obs.rehearsal
+        tick, time_ns, rehearsal = obs.tick, obs.time_ns, obs.rehearsal
+        count, names = len(obs.rows), self.terms.instruments
+        if rehearsal or len(names) != count:
+            names = list(obs.terms.instruments)
         if self.keep_at and tick == self.decided and not rehearsal:
             return self._order
         if learns := self._learns:
@@ -195,7 +198,7 @@ class Runner:
             decision = self.code.run(self.agent.act, obs)
             if not isinstance(decision, Decision):
                 raise InputError(f"act() must return Decision(target=...), not {type(decision)}")
-            order = decision.order(count)
+            order = decision.order(names)
             if learns:
                 self._awaiting_outcome[rehearsal] = obs, decision
             if order.greedy and not self.agent.learning:

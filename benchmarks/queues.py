@@ -75,7 +75,7 @@ def score(folder: Path, model: str) -> dict[str, int]:
     met["mid"], met["half_spread"], met["cost_scale"] = mid, 0.125, 1
     tick = Tick(0, 0, quotes, met, np.empty(0))
     account = Account(terms, tick)
-    order = Decision(bid=Limit(price, buys), ask=Limit(price, ~buys)).order(len(orders))
+    order = Decision(bid=Limit(price, buys), ask=Limit(price, ~buys)).order([""] * len(orders))
     account.settle(
         tick, tick._replace(flow=flow.Flow(lambda: (np.concatenate(lives), spans))), order
     )

@@ -33,6 +33,8 @@ FEWEST_YEARS = 0.25
 
 def accounts_table(accounts: Accounts) -> tuple[list[str], list[list[Any]]]:
     hidden = {key for key in SHOWN_WHERE_USED if not any(a.get(key) for a in accounts.values())}
+    if not any(account["exploration_spent"] for account in accounts.values()):
+        hidden.add("budget_left")
     if "parent_orders" not in hidden:
         hidden |= set(PERCENTAGES)
     if not any(_years(account) >= FEWEST_YEARS for account in accounts.values()):
@@ -53,6 +55,13 @@ def account_notes(accounts: Accounts) -> list[str]:
             notes.append(f"{name} is halted: {reason}.")
         if findings := account.get("findings"):
             notes.append(f"{name}: {printable(findings['sentence'])}")
+        elif not (account["fills"] or account["refused"] or name == "flat"):
+            notes.append(f"{name} had no fill. `tickdesk check-agent` tests an agent's orders.")
+        if scaled := account.get("scaled_orders"):
+            notes.append(
+                f"{name} had {counted(scaled, 'order')} scaled down by a tenth or more, "
+                "to stay within risk.max_leverage."
+            )
         for reason, count in account["refused"].items():
             if reason != "halted":
                 notes.append(f"{name} had {counted(count, 'order')} {explain_refusal(reason)}")

@@ -46,7 +46,7 @@ class Actions:
 
     def order(self, action: Any, account: Account, tick: Tick) -> Order:
         if hasattr(action, "order"):
-            return action.order(len(account.books))
+            return action.order(account.terms.instruments)
         try:
             if not self._rests:
                 chosen = self._menu.take(action, 0) if self._discrete else np.array(action, float)

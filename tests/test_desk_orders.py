@@ -165,7 +165,7 @@ def test_a_round_gives_a_maker_exactly_what_a_backtest_does(choices):
         obs = account.observe(venue.tick)
         bid = Limit(obs.bid[:, None] - [0, 0.5], 0.2)
         decision = Decision(bid=bid, ask=Limit(obs.ask, 0.2), greedy=Decision(bid=bid))
-        assert venue.accept("a", decision.order(len(obs.mid))) is None
+        assert venue.accept("a", decision.order(obs.terms.instruments)) is None
         outcomes = venue.settle(tick)
         payload = encode_round(describe_round("", venue, outcomes, {}, ["a"]))
         heard, outcome = observe_round(feed.terms, decode(kind, payload), "a")

@@ -10,9 +10,9 @@ from tickdesk.agents.loop import play
 from tickdesk.research.scoring import Scorer
 from tickdesk.simulator import InputError, make_env
 from tickdesk.simulator.core.account import Account, Limits
-from tickdesk.simulator.core.tape import join
+from tickdesk.simulator.core.tape import join, make_quotes
 from tickdesk.simulator.core.venue import Venue
-from tickdesk.simulator.markets.features import FeatureEstimator
+from tickdesk.simulator.markets.features import FEATURE_STATE, estimate
 from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.markets.liquidation import best_schedule
 from tickdesk.simulator.settings import load_settings
@@ -75,9 +75,13 @@ def test_desk_rehearsal_and_evaluation_have_paths_of_their_own():
 
 @given(st.integers(0, 999), st.integers(1, 39))
 def test_changing_later_ticks_never_changes_an_earlier_observation(seed, cut):
-    raw = np.random.default_rng(seed).uniform(1, 2, (2, 4, 40, 3))
-    raw[1, :, :cut] = raw[0, :, :cut]
-    (quotes, features), (other_quotes, other) = (FeatureEstimator(3).update(*path) for path in raw)
+    mids = np.random.default_rng(seed).uniform(1, 2, (2, 40))
+    mids[1, :cut] = mids[0, :cut]
+    quotes, other_quotes = make_quotes(mids, variance=0.0, half_spread=0.01)
+    features, other = (
+        np.array([estimate(state, quote, 0.0) for quote in path])
+        for state, path in zip(np.zeros(2, FEATURE_STATE), (quotes, other_quotes), strict=True)
+    )
     assert (quotes[:cut] == other_quotes[:cut]).all()
     assert (features[:cut] == other[:cut]).all()
     assert (features[cut] != other[cut]).any()

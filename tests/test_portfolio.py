@@ -7,11 +7,13 @@ from hypothesis import strategies as st
 from pytest import approx
 from toys import toy
 
-from tickdesk.agents import Decision
+import tickdesk as td
+from tickdesk.agents import Agent, Decision
 from tickdesk.simulator import InputError, make_quotes
 from tickdesk.simulator.core.account import Account
 from tickdesk.simulator.core.ledger import REASONS
 from tickdesk.simulator.core.observation import observe
+from tickdesk.simulator.core.risk import reachable
 from tickdesk.simulator.core.tape import CLOSED, DAY_NS, ENDED, FILL_QUOTE, OPEN, UNLISTED, Tick
 from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
@@ -44,7 +46,7 @@ class Portfolio:
             met[field] = values
         self.tick, order = (
             self._tick(before.number + 1, mids, status, met),
-            decision.order(len(mids)),
+            decision.order(self.account.terms.instruments),
         )
         assert self.account.refusal(order, before) is None
         self.account.settle(before, self.tick, order)
@@ -176,7 +178,7 @@ def test_the_books_add_up_with_carry_and_no_decision_passes_the_leverage_limit(
         assert np.array_equal(remote.rows, obs.rows)
         weights = np.where(rng.random(8) < 0.3, rng.normal(0, 0.5, 8), weights)
         decision = Decision(weights=weights) if rng.random() < 0.8 else Decision(obs.position)
-        outcome = account.settle(tick, after, decision.order(8))
+        outcome = account.settle(tick, after, decision.order(account.terms.instruments))
         units = outcome["target"] * outcome["largest"]
         stuck = (obs.quotes["status"] > CLOSED) | (outcome["lapsed"] > 0)
         exposure, held_fast = (np.abs(units * obs.mid)[part].sum() for part in (..., stuck))
@@ -191,3 +193,38 @@ def test_the_books_add_up_with_carry_and_no_decision_passes_the_leverage_limit(
         total["realised"] + total["unrealised"] + total["carry"] - total["fees"]
     )
     assert total["carry"]
+
+
+def test_weights_by_name_reach_their_own_instruments():
+    pandas = pytest.importorskip("pandas")
+    for weights in ({"C": 0.5, "A": -0.25}, pandas.Series([0.5, -0.25], ["C", "A"])):
+        assert Decision(weights=weights).order(["A", "B", "C"]).target.tolist() == [-0.25, 0, 0.5]
+    assert Decision(pandas.Series([0.5, 1.0])).order(["A", "B"]).target.tolist() == [0.5, 1.0]
+    with pytest.raises(InputError, match="no instrument 'D'"):
+        Decision({"D": 1.0}).order(["A"])
+    with pytest.raises(InputError, match="each take a Limit"):
+        Decision(bid=np.ones(2)).order(["A", "B"])
+
+
+def test_only_weights_well_past_the_leverage_are_reported_as_scaled():
+    class Whole(Agent):
+        gross = 1.0
+
+        def act(self, obs):
+            return Decision(weights=self.gross * obs.tradable / obs.tradable.sum())
+
+    class Double(Whole):
+        gross = 2.0
+
+    result = td.backtest([Whole, Double], toy("Universe"), ticks=10)
+    assert "scaled_orders" not in result.summary["agents"]["whole"]
+    assert result.summary["agents"]["double"]["scaled_orders"] == 10
+    assert "double had 10 orders scaled down" in str(result)
+
+
+def test_holding_what_fills_have_left_takes_nothing_however_little_it_is():
+    feed = Feed(load_settings({"market.instruments": 1}))
+    rule, quote = feed.terms.rules[0], next(feed.ticks()).quotes[0]
+    dust = 1e-7 * rule["max_position"]
+    assert reachable(rule, quote, dust, 1e-7) == dust
+    assert reachable(rule, quote, dust, 0.0) == reachable(rule, quote, 0.0, 1e-7) == 0

@@ -66,7 +66,7 @@ class Book:
         self.tick = Tick(
             before.number + 1, 0, self._quotes(**next_fields), met, before.features, flow
         )
-        order = decision and decision.order(1)
+        order = decision and decision.order(["A"])
         assert not order or not self.account.refusal(order, before)
         self.outcome = self.account.settle(before, self.tick, order)[0]
         return self.account.position[0]
@@ -223,12 +223,12 @@ def test_a_quote_that_the_budget_cannot_cover_gives_way_to_the_greedy_one():
 )
 def test_a_bad_limit_order_is_refused(limit, reason):
     book = Book()
-    assert book.account.refusal(Decision(bid=limit).order(1), book.tick) == reason
+    assert book.account.refusal(Decision(bid=limit).order(["A"]), book.tick) == reason
 
 
 def test_a_ladder_of_nine_is_named():
     with pytest.raises(InputError, match="up to 8 orders"):
-        Decision(bid=Limit(np.ones((1, 9)), 0.1)).order(1)
+        Decision(bid=Limit(np.ones((1, 9)), 0.1)).order(["A"])
 
 
 def random_quotes(obs, rng):
@@ -263,7 +263,7 @@ def test_random_makers_keep_within_their_limits_and_the_books_add_up(choices, se
         obs = account.observe(tick)
         decision = random_quotes(obs, rng)
         decision.greedy = random_quotes(obs, rng)
-        order, held = decision.order(len(obs.mid)), np.abs(obs.position)
+        order, held = decision.order(obs.terms.instruments), np.abs(obs.position)
         quoted = [*quoted[-2:], order.ladders[..., 0], order.greedy.ladders[..., 0]]
         outcome = account.settle(tick, after, order)
         assert account.standing.spent <= budget and account.budget_left >= -1e-9

@@ -53,7 +53,7 @@ class Account:
     @property
     def fills(self) -> Records:
         """The FILL records of the last tick settled."""
-        return self.fills_and_holds[self.fills_and_holds["quantity"] != 0]
+        return self.fills_and_holds.take(self.fills_and_holds["quantity"].nonzero()[0])
 
     @property
     def own_orders(self) -> Records | None:

@@ -78,7 +78,10 @@ class Observation:
         column = self.terms.columns.get(name)
         if column is None:
             known = ", ".join(self.terms.features)
-            raise InputError(f"{self.terms.market} has no feature {name!r}. It has: {known}.")
+            raise InputError(
+                f"{self.terms.market} has no feature {name!r}. It has: {known}. "
+                "Prices are obs.mid, obs.bid and obs.ask."
+            )
         return self.rows[:, column]
 
 

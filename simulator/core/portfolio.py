@@ -107,10 +107,11 @@ def limit_leverage(
     books: Records,
     positions: Floats,
     most: float,
-) -> None:
-    """Scale positions down to an exposure of `most`. Only what meets a price is free to trade.
+) -> float:
+    """Scale positions down to an exposure of `most`, and return the scale of those that move.
 
-    Those that the order leaves alone stay as they are, unless they alone are past the limit.
+    Only what meets a price is free to trade. Those that the order leaves alone stay as they are,
+    unless they alone are past the limit.
     """
     moving = kept = stuck = 0.0
     trades = False
@@ -122,7 +123,7 @@ def limit_leverage(
         kept += value * (free and not moves)
         stuck += value * (not (free or moves))
     if moving + kept + stuck <= most * (1 + 1e-12 if trades else CUT_BACK):
-        return
+        return 1.0
     everything = kept + stuck > most
     room, scaled = (most - stuck, moving + kept) if everything else (most - stuck - kept, moving)
     scale = max(room, 0.0) / scaled if scaled else 0.0
@@ -133,3 +134,4 @@ def limit_leverage(
             positions[i] = (
                 np.trunc(position / lot + math.copysign(1e-9, position)) * lot if lot else position
             )
+    return scale if trades else 1.0

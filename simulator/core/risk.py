@@ -16,6 +16,8 @@ DUST = 1e-6
 FAULTS = (None, "position_limit", "not_finite", "negative_size")
 # Where size follows the account, weights are held to its leverage alone.
 UNLIMITED = 1e12
+# Costs and drift alone scale a fully invested order a little. Below this, the user is told.
+NOTABLE_SCALE = 0.9
 
 
 @kernel
@@ -75,7 +77,9 @@ def reachable(rule: Any, quote: Any, held: float, target: float, stretch: float 
         if not low - DUST * lot <= wanted <= high + DUST * lot:
             return held
     position = held if abs(wanted - held) < DUST * max(size, abs(held)) else wanted
-    return 0.0 if abs(wanted) < DUST * size else position
+    # Dust is closed, unless it is what resting orders have left and the target is to hold it.
+    holds = abs(target * size - held) < DUST * abs(held)
+    return 0.0 if abs(wanted) < DUST * size and not holds else position
 
 
 @in_place
@@ -140,7 +144,7 @@ def _fit_to_equity(
         own = slice(start, start + group)
         account = (rules[own], quotes[own], fill_quotes[own], books[own], positions[own])
         most = standing["max_leverage"] * max(equity_of(standing, books, start), 0.0)
-        limit_leverage(*account, most)
+        standing["scaled_orders"] += limit_leverage(*account, most) < NOTABLE_SCALE
         if standing["follows_equity"]:
             for i in range(start, start + group):
                 if _may_drift(rules[i], books[i], target[i], standing["drift"], positions[i]):

@@ -4,10 +4,12 @@
 quotes, and the times of the two ticks.
 """
 
+import numpy as np
+
 from ..matching import resting, taking
 from ..support.kernels import Floats, Records, in_place, kernel
 from . import ledger, risk
-from .ladders import admit_ladders
+from .ladders import RESTING, admit_ladders
 from .portfolio import resize
 from .standing import review
 from .tape import YEAR_NS
@@ -60,7 +62,8 @@ def settle_resting(
     )
     _post(account, market, fills, outcomes)
     if standings[0]["halt"]:
-        after["size"][:] = standings[0]["reserved"] = 0.0
+        standings[0]["reserved"] = 0.0
+        return fills, np.zeros(after.shape, RESTING)
     return fills, after
 
 

@@ -16,7 +16,7 @@ from .terms import Terms
 TOTALS = (
     *("pnl", "costs", "penalty", "peak_pnl", "max_drawdown", "parent_orders"),
     *("spent", "spent_on_earlier_days", "reserved", "pnl_at_resume", "costs_at_resume"),
-    "halted_at_ns",
+    *("halted_at_ns", "scaled_orders"),
 )
 STANDING = record(
     *TOTALS,

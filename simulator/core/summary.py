@@ -67,6 +67,8 @@ def summarise(account: "Account") -> dict[str, Any]:
         "halt_time_ns": int(standing.record["halted_at_ns"]) or None,
         "halt_limit": standing.halt_limit,
     }
+    if scaled := int(standing.record["scaled_orders"]):
+        figures["scaled_orders"] = scaled
     if orders := int(standing.parent_orders):
         # The block arrives at the mid, so all that is lost from there is shortfall.
         figures |= {"parent_orders": orders, "implementation_shortfall": -pnl / orders}

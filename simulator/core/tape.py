@@ -1,6 +1,6 @@
 """Market data: one tick for all instruments, and a tape of many ticks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..support.durations import DAY
 from ..support.kernels import Floats, Records, concatenated, record
 from .flow import Flow
 
@@ -24,7 +25,7 @@ OPEN, CLOSED, UNLISTED, ENDED = range(4)
 # on each unit held before the fill, and funding on each unit held after it.
 FILL_QUOTE = record("mid", "half_spread", "cost_scale", "dividend", "funding")
 
-DAY_NS = 86_400 * 10**9
+DAY_NS = DAY
 YEAR_NS = 365.25 * DAY_NS
 
 
@@ -62,7 +63,7 @@ class Tape:
         return len(self.times_ns)
 
     def __getitem__(self, span: slice) -> "Tape":
-        return self._select(self.times_ns[span], span)
+        return self._select(self.times_ns[span], span, lambda part: part[span])
 
     def windows(self, starts: Floats, instruments: Floats, ticks: int) -> "Tape":
         """Return a tape whose columns are stretches of these instruments, from these rows on.
@@ -70,7 +71,13 @@ class Tape:
         A tape has one clock, which is that of the first stretch.
         """
         rows = starts + np.arange(ticks)[:, None]
-        return self._select(self.times_ns[rows[:, 0]], (rows, instruments))
+        cells = rows * self.quotes.shape[1] + instruments
+        # `take` moves records whole, where an index would go field by field.
+        return self._select(
+            self.times_ns[rows[:, 0]],
+            (rows, instruments),
+            lambda part: part.reshape(self.quotes.size, *part.shape[2:]).take(cells, 0),
+        )
 
     def ticks(self, first_number: int) -> Iterator[Tick]:
         numbers = range(first_number, first_number + len(self))
@@ -79,10 +86,10 @@ class Tape:
         # As Tick._make does, but with no Python call for each tick.
         return map(tuple.__new__, repeat(Tick), zip(numbers, *arrays, *flows, strict=True))
 
-    def _select(self, times_ns: Floats, index: Any) -> "Tape":
-        parts = (self.quotes, self.fill_quotes, self.features, self.expected_move, self.flow)
-        chosen: list[Any] = [None if part is None else part[index] for part in parts]
-        return Tape(times_ns, *chosen)
+    def _select(self, times_ns: Floats, index: Any, pick: Callable[[Floats], Floats]) -> "Tape":
+        arrays = map(pick, (self.quotes, self.fill_quotes, self.features))
+        moves = None if self.expected_move is None else pick(self.expected_move)
+        return Tape(times_ns, *arrays, expected_move=moves, flow=self.flow and self.flow[index])
 
 
 def stack(ticks: Sequence[Tick]) -> Tape:

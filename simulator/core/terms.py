@@ -131,13 +131,17 @@ class Terms(Section):
     def describe(self) -> str:
         """Say in two lines which costs and limits are in force."""
         size = f"{float(f'{self.max_position[0]:.6g}'):,.15g}"
-        if self.follows_equity:
-            size += (
-                f" at first, then following equity, at a leverage of up to {self.max_leverage:g}"
-            )
+        follows = (
+            " at first, and then follows the account's equity, at a leverage of up to "
+            f"{self.max_leverage:g}"
+            if self.follows_equity
+            else ""
+        )
         return (
-            f"{self.market}: {counted(len(self.instruments), 'instrument')}, capital "
-            f"{money(self.capital)}, fee {self.fee_bps:g} bp, spread and root impact as quoted.\n"
-            f"{self.instruments[0]}: max position {size}, impact g {self.permanent[0]:.3g} and "
-            f"k {self.transient[0]:.3g}, decay {self.decay:g}, risk aversion {self.aversion:.3g}."
+            f"{self.market}: {counted(len(self.instruments), 'instrument')}, a capital of "
+            f"{money(self.capital)} and a fee of {self.fee_bps:g} bp. Trades also pay the spread "
+            f"and their impact.\nThe largest position in {self.instruments[0]} is {size} units"
+            f"{follows}. Its impact factors are g = {self.permanent[0]:.3g} and k = "
+            f"{self.transient[0]:.3g} with a decay of {self.decay:g}, and the risk aversion is "
+            f"{self.aversion:.3g}."
         )

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.tape import QUOTE
-from ..support.kernels import Floats, Records, in_place, kernel, record
+from ..support.kernels import kernel, record
 
 FEATURES = ("return_1", "return_5", "return_20", "return_100", "volatility", "spread", "imbalance")
 HORIZONS = (5.0, 20.0, 100.0)
@@ -26,41 +25,6 @@ FEATURE_STATE = np.dtype(
         ("trends", np.float64, len(HORIZONS)),
     ]
 )
-
-
-class FeatureEstimator:
-    """Turns raw quotes into QUOTE records and FEATURES, a block of ticks at a time."""
-
-    def __init__(self, instruments: int) -> None:
-        self._states = np.zeros(instruments, FEATURE_STATE)
-
-    def update(
-        self, mid: Floats, half_spread: Floats, imbalance: Floats, volume: Floats
-    ) -> tuple[Records, Floats]:
-        """Take contiguous [ticks, instruments] arrays."""
-        quotes = np.zeros(mid.shape, QUOTE)
-        features = np.empty((*mid.shape, len(FEATURES)), np.float32)
-        _estimate_all(self._states, mid, half_spread, imbalance, volume, quotes, features)
-        return quotes, features
-
-
-@in_place
-def _estimate_all(
-    states: Records,
-    mid: Floats,
-    half_spread: Floats,
-    imbalance: Floats,
-    volume: Floats,
-    quotes: Records,
-    features: Floats,
-) -> None:
-    for t in range(mid.shape[0]):
-        for i in range(mid.shape[1]):
-            quote = quotes[t, i]
-            quote["mid"], quote["half_spread"] = mid[t, i], half_spread[t, i]
-            quote["volume"] = volume[t, i]
-            for place, value in enumerate(estimate(states[i], quote, imbalance[t, i])):
-                features[t, i, place] = value
 
 
 @kernel

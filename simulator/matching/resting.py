@@ -226,7 +226,10 @@ def match(
     (quotes, next_quotes, fill_quotes, time_ns, _), (events, spans) = market, happened
     positions, ladders, bounds = admitted
     standing, depth = standings[0], max(resting.shape[2], ladders.shape[2])
-    fills = np.empty(2 * depth * (spans[:, 1] - spans[:, 0]).sum() + 2 * len(books), FILL)
+    most_fills = 0
+    for i in range(len(books)):
+        most_fills += 2 * depth * (spans[i, 1] - spans[i, 0]) + 2
+    fills = np.empty(most_fills, FILL)
     after, progress = np.zeros((len(books), 2, depth), RESTING), np.zeros(1, PROGRESS)
     now, drift = progress[0], max(standing["drift"] * standing["follows_equity"], DUST)
     standing["reserved"] = 0.0

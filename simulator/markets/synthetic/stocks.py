@@ -8,11 +8,11 @@ import numpy as np
 from pydantic import Field
 
 from ...core.flow import ARRIVAL, BEST_ASK, BEST_BID, BUY, SELL, Flow, regular_events
-from ...core.tape import Tape
+from ...core.tape import QUOTE, Tape
 from ...settings import Section
 from ...support.kernels import Floats, Records, in_place, kernel, record
 from ..base import POSITION_VALUE, Conventions, Market
-from ..features import FEATURES, FeatureEstimator
+from ..features import FEATURE_STATE, FEATURES, estimate
 
 STATE = record("anchor", "fair", "stress", "pressure", "trend", "trending", "tightness", "volume")
 TICK_SIZE = 0.01
@@ -51,7 +51,7 @@ class Stocks(Market):
         state["stress"], state["tightness"] = self.rng.standard_normal((2, self.count))
         state["trending"] = self.rng.random(self.count) < 0.5
         state["volume"] = self.rng.uniform(50, 200, self.count) * POSITION_VALUE / state["fair"]
-        self._estimator = FeatureEstimator(self.count)
+        self._estimates = np.zeros(self.count, FEATURE_STATE)
         for _ in range(WARM_UP_TICKS // 8):
             self._quotes(8)
 
@@ -62,12 +62,11 @@ class Stocks(Market):
 
     def _quotes(self, ticks: int) -> tuple[Records, Floats, Floats]:
         bits = self.rng.bit_generator.random_raw((ticks, self.count)).view(np.int64)
-        raw = np.empty((4, ticks, self.count))
+        quotes = np.empty(bits.shape, QUOTE)
+        features = np.empty((*bits.shape, len(FEATURES)), np.float32)
         p = self.parameters
         figures = (p.volatility_bps / 1e4, p.spread_bps / 1e4, p.imbalance_edge, p.momentum_edge)
-        _evolve(self._state, *figures, NORMAL_QUANTILES, bits, raw)
-        quotes, features = self._estimator.update(*raw)
-        _show_sizes(quotes.ravel(), raw[2].ravel())
+        _evolve(self._state, self._estimates, *figures, NORMAL_QUANTILES, bits, quotes, features)
         return quotes, features, bits
 
 
@@ -97,15 +96,6 @@ def trades_between(tape: Tape, bits: Floats) -> tuple[Records, Floats]:
     )
 
 
-@in_place
-def _show_sizes(quotes: Records, imbalance: Floats) -> None:
-    for i in range(len(quotes)):
-        quote = quotes[i]
-        shown, lean = SHOWN_SHARE * quote["volume"], min(max(imbalance[i], -0.99), 0.99)
-        quote["bid_size"], quote["ask_size"] = shown * (1 + lean), shown * (1 - lean)
-        quote["tick_size"] = TICK_SIZE
-
-
 @kernel
 def _draw(bits: int, number: int) -> int:
     return (bits >> (number * DRAW_BITS)) & (LEVELS - 1)
@@ -127,13 +117,15 @@ def _wander(value: float, persistence: float, draw: int) -> float:
 @in_place
 def _evolve(
     states: Records,
+    estimates: Records,
     volatility: float,
     spread: float,
     imbalance_edge: float,
     momentum_edge: float,
     normal: Floats,
     bits: Floats,
-    raw: Floats,
+    quotes: Records,
+    features: Floats,
 ) -> None:
     for t in range(bits.shape[0]):
         for i in range(bits.shape[1]):
@@ -157,7 +149,15 @@ def _evolve(
 
             fair_ticks = state["fair"] * (1 / TICK_SIZE)
             width = max(np.rint(fair_ticks * spread * (activity - 0.3 * state["tightness"])), 1.0)
-            raw[0, t, i] = (np.rint(fair_ticks - width / 2) + width / 2) * TICK_SIZE
-            raw[1, t, i] = width / 2 * TICK_SIZE
-            raw[2, t, i] = min(max(state["pressure"] * (1 / 3), -1.0), 1.0)
-            raw[3, t, i] = state["volume"] * activity
+            quote, lean = quotes[t, i], min(max(state["pressure"] * (1 / 3), -0.99), 0.99)
+            quote["mid"] = (np.rint(fair_ticks - width / 2) + width / 2) * TICK_SIZE
+            quote["half_spread"], quote["tick_size"] = width / 2 * TICK_SIZE, TICK_SIZE
+            quote["volume"] = state["volume"] * activity
+            shown = SHOWN_SHARE * quote["volume"]
+            quote["bid_size"], quote["ask_size"] = shown * (1 + lean), shown * (1 - lean)
+            quote["closing"] = quote["status"] = quote["buying"] = 0.0
+        # Apart, so that the processor can work on several instruments' roots at once.
+        for i in range(bits.shape[1]):
+            imbalance = min(max(states[i]["pressure"] * (1 / 3), -1.0), 1.0)
+            for place, value in enumerate(estimate(estimates[i], quotes[t, i], imbalance)):
+                features[t, i, place] = value
