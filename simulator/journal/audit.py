@@ -41,10 +41,6 @@ def audit(run: Path, show: Callable[[float], None] = lambda share_done: None) ->
 
 
 class Audit(Playback):
-    def __init__(self, journal: Journal) -> None:
-        super().__init__(journal)
-        self.journal = journal
-
     def compare_fills(self, tick: int, due: list[Any], *, onwards: bool = False) -> None:
         statement = (
             f"SELECT * FROM fills WHERE tick {'>=' if onwards else '='} ? ORDER BY 1, 2, 3, 4"

@@ -4,15 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..core.observation import Observation
-from ..core.terms import Terms
 from ..support.kernels import Records
 from .database import Journal
 from .playback import Playback
-
-
-def read_terms(run: Path) -> Terms:
-    with Journal(run) as journal:
-        return journal.terms
 
 
 def experience(run: Path) -> Iterator[tuple[Observation, Records, Observation]]:

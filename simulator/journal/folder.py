@@ -70,18 +70,13 @@ def check_platform() -> None:
 
 def fresh_run() -> Path:
     stamp = time.strftime("%Y%m%d-%H%M%S")
-    for attempt in count(1):
-        run = RUNS / (stamp if attempt == 1 else f"{stamp}-{attempt}")
-        try:
-            run.mkdir(parents=True)
-        except FileExistsError:
-            if RUNS.is_dir():
-                continue
-        except OSError:
-            pass
-        else:
-            return run
-        break
+    with suppress(OSError):
+        RUNS.mkdir(exist_ok=True)
+        for attempt in count(1):
+            run = RUNS / (stamp if attempt == 1 else f"{stamp}-{attempt}")
+            with suppress(FileExistsError):
+                run.mkdir()
+                return run
     raise InputError(f"Cannot make a folder under {RUNS.absolute()}. Name another with --run.")
 
 

@@ -19,7 +19,7 @@ class Playback:
     """
 
     def __init__(self, journal: Journal, start: int = 0) -> None:
-        self._journal, self._last = journal, journal.last_tick
+        self.journal, self._last = journal, journal.last_tick
         snapshots = journal.query(
             "SELECT tick, state FROM snapshots WHERE tick <= ? ORDER BY tick DESC LIMIT 1",
             max(min(start, self._last), journal.first_tick),
@@ -40,7 +40,7 @@ class Playback:
     def __iter__(self) -> Iterator[dict[str, Records]]:
         venue = self.venue
         for tick, packed, totals in self._rows:
-            with self._journal.explained():
+            with self.journal.explained():
                 orders = zip(venue.accounts, unpack_orders(venue.terms, packed), strict=True)
                 venue.orders = {name: order for name, order in orders if order}
                 self.totals = dict(zip(venue.accounts, totals.tolist(), strict=True))
@@ -69,7 +69,7 @@ class Playback:
                 "halt": self.venue.halt,
                 "resume": self.venue.resume,
             }
-            with self._journal.explained():
+            with self.journal.explained():
                 actions[kind](account)
 
 

@@ -56,12 +56,9 @@ def named(
 
 def _fills(journal: Journal) -> Iterator[pl.DataFrame]:
     """A fill that takes has its decision's time, and one that rested has its own."""
-    cursor = journal.database.execute("SELECT * FROM fills ORDER BY 1, 2, 3, 4")
-    while True:
-        rows = cursor.fetchmany(BATCH_ROWS)
-        yield pl.DataFrame(rows, STORED_FILL, orient="row")
-        if len(rows) < BATCH_ROWS:
-            return
+    rows = journal.database.execute("SELECT * FROM fills ORDER BY 1, 2, 3, 4")
+    for batch in _in_batches(rows, BATCH_ROWS):
+        yield pl.DataFrame(batch, STORED_FILL, orient="row")
 
 
 def _equity(journal: Journal) -> Iterator[pl.DataFrame]:
@@ -71,11 +68,8 @@ def _equity(journal: Journal) -> Iterator[pl.DataFrame]:
         for tick, _, totals in journal.rows(journal.first_tick, journal.last_tick + 1)
         for account, pnl in enumerate(totals["pnl"].tolist())
     )
-    while True:
-        batch = list(islice(rows, BATCH_ROWS))
+    for batch in _in_batches(rows, BATCH_ROWS):
         yield pl.DataFrame(batch, {**schema, "equity": pl.Float64}, orient="row")
-        if len(batch) < BATCH_ROWS:
-            return
 
 
 def _positions(journal: Journal) -> Iterator[pl.DataFrame]:
@@ -91,12 +85,16 @@ def _positions(journal: Journal) -> Iterator[pl.DataFrame]:
         for _ in playback
         for number, account in enumerate(venue.accounts.values())
     )
-    while True:
-        batch = list(islice(rows, size))
+    for batch in _in_batches(rows, size):
         keys, units, mids = (np.array([row[part] for row in batch]) for part in range(3))
         yield _position_rows(keys.astype(np.int64).reshape(-1, 3), units.reshape(-1, count), mids)
-        if len(batch) < size:
-            return
+
+
+def _in_batches(rows: Iterator[Any], size: int) -> Iterator[list[Any]]:
+    """The first batch may be empty."""
+    yield list(islice(rows, size))
+    while batch := list(islice(rows, size)):
+        yield batch
 
 
 def _position_rows(keys: Floats, units: Floats, mids: Floats) -> pl.DataFrame:
