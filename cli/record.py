@@ -59,10 +59,9 @@ async def _until_stopped(capture: "Capture", seconds: float | None, news: str) -
     import asyncio
 
     from ..services.bus.client import race
-    from ..services.process import on_stop_signal
+    from ..services.process import stop_signal
 
-    stop = asyncio.Event()
-    on_stop_signal(stop.set)
+    stop = stop_signal()
 
     async def wait() -> None:
         while not capture.connection.events:

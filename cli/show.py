@@ -26,11 +26,10 @@ def show_run(run: Path, port: int | None) -> None:
 
     from ..services.monitor.stored import stored_state
     from ..services.monitor.web import serving
-    from ..services.process import on_stop_signal
+    from ..services.process import stop_signal
 
     async def serve() -> None:
-        state, stop = stored_state(run), asyncio.Event()
-        on_stop_signal(stop.set)
+        state, stop = stored_state(run), stop_signal()
         async with serving(state, "127.0.0.1", port) as bound:
             notice(f"The page of {run} is at http://127.0.0.1:{bound}/ until Ctrl-C.")
             await stop.wait()

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+import socket
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -12,6 +13,7 @@ import structlog
 
 from .bus.client import Bus, race
 
+LOOPBACK = "127.0.0.1"
 GOODBYE_SECONDS = 1.0
 
 
@@ -51,28 +53,38 @@ def quieten_libraries() -> None:
         logging.getLogger(library).setLevel(logging.CRITICAL)
 
 
-def on_stop_signal(stop: Callable[[], object]) -> None:
-    """Call `stop` in the loop at SIGINT, SIGTERM or SIGHUP. A second Ctrl-C ends even a hang."""
-    loop = asyncio.get_running_loop()
+def free_port(wanted: int, *, or_another: bool = False) -> int:
+    try:
+        with socket.create_server((LOOPBACK, wanted)) as probe:
+            return probe.getsockname()[1]
+    except OSError:
+        if not or_another:
+            raise
+    return free_port(0)
+
+
+def stop_signal() -> asyncio.Event:
+    """Return an event that SIGINT, SIGTERM or SIGHUP sets. A second Ctrl-C ends even a hang."""
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
 
     def handle(number: int, _: object) -> None:
         if number == signal.SIGINT:
             signal.signal(number, signal.SIG_DFL)
         with suppress(RuntimeError):
-            loop.call_soon_threadsafe(stop)
+            loop.call_soon_threadsafe(stop.set)
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         # Under nohup, a closed terminal is not to stop the desk.
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, handle)
+    return stop
 
 
 async def until_stopped(
     bus: Bus, work: Awaitable[Any], goodbye: Callable[[], None] = lambda: None
 ) -> bool:
     """Return whether the work reached its own end. A signal ends it after a last heartbeat."""
-    signalled = asyncio.Event()
-    on_stop_signal(signalled.set)
+    signalled = stop_signal()
 
     async def stop() -> None:
         await signalled.wait()

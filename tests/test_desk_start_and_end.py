@@ -79,7 +79,7 @@ async def test_a_process_that_the_broker_silences_names_the_cause(
 ):
     for module in (service, standalone):
         monkeypatch.setattr(module, "SILENCE_SECONDS", 0.1)
-    monkeypatch.setattr("tickdesk.services.process.on_stop_signal", lambda _: None)
+    monkeypatch.setattr("tickdesk.services.process.stop_signal", asyncio.Event)
     lines = ["allow_anonymous true", f"acl_file {ROOT / 'deploy' / 'mosquitto' / 'acl'}"]
 
     async def warned():

@@ -4,7 +4,6 @@ import json
 import os
 import secrets
 import shutil
-import socket
 import subprocess
 import threading
 import time
@@ -16,6 +15,7 @@ from typing import Any
 from urllib.parse import quote
 
 from ..bus.address import DOCKER_DESKTOP_HOST
+from ..process import free_port
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 MOUNTED = ("grafana/dashboards", "grafana/provisioning", "prometheus")
@@ -93,8 +93,8 @@ class Observability:
             raise OSError("the desk has stopped")
 
         self._copy_files(desktop)
-        prometheus = _free_port(int(os.environ.get("PROMETHEUS_PORT") or 9090))
-        grafana = _free_port(int(os.environ.get("GRAFANA_PORT") or 3000))
+        prometheus = free_port(int(os.environ.get("PROMETHEUS_PORT") or 9090), or_another=True)
+        grafana = free_port(int(os.environ.get("GRAFANA_PORT") or 3000), or_another=True)
         keeper = self._spawn(
             ["sh", "-c", KEEPER, "sh", *compose, file],
             env=variables | {"PROMETHEUS_PORT": str(prometheus), "GRAFANA_PORT": str(grafana)},
@@ -166,16 +166,6 @@ def _await_compose(keeper: subprocess.Popen[str]) -> None:
     # Progress comes before the cause, and sometimes advice after it.
     cause = " ".join(said[-3:]).rstrip(".")
     raise OSError(f"`docker compose up` failed: {cause or 'it gave no reason'}")
-
-
-def _free_port(preferred: int) -> int:
-    with socket.socket() as probe:
-        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        try:
-            probe.bind(("127.0.0.1", preferred))
-        except OSError:
-            probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def _ask(port: int, path: str) -> dict[str, Any]:

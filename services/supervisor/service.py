@@ -16,13 +16,12 @@ from ...simulator.support.errors import InputError
 from ..bus.address import DEFAULT_PORT, BrokerAddress, Credentials
 from ..bus.client import Bus, race
 from ..bus.messages import DEFAULT_DESK, Heartbeat, decode
-from ..process import on_stop_signal
+from ..process import LOOPBACK, free_port, stop_signal
 from .child import POLL_SECONDS, Child
 from .child_main import FINISHED
 from .preloading import preload
 from .spawning import CAN_FORK
 
-LOOPBACK = "127.0.0.1"
 BACK_OFF_SECONDS = (0.05, 2.0)
 STEADY_SECONDS = 60.0
 ESSENTIAL = ("broker", "market", "execution")
@@ -55,11 +54,10 @@ class Supervisor:
         self._children: dict[str, Child] = {}
         self._url: str | None = None
         self._trading = self._finished = False
-        self._stop = asyncio.Event()
 
     async def run(self) -> bool:
         """Return True when the run has reached its end, and False at a signal."""
-        on_stop_signal(self._stop.set)
+        self._stop = stop_signal()
         port, run = self._choose_port(), self._folder.path
         with socket.create_server((LOOPBACK, 0)) as listener:
             address = self._address or BrokerAddress(host=LOOPBACK, port=listener.getsockname()[1])
@@ -135,11 +133,11 @@ class Supervisor:
         return self._children["monitor"].job["port"]
 
     def _choose_port(self) -> int:
+        if self._chosen_port is None:
+            return free_port(DEFAULT_PORT, or_another=True)
         try:
-            return _claim(DEFAULT_PORT if self._chosen_port is None else self._chosen_port)
+            return free_port(self._chosen_port)
         except OSError as error:
-            if self._chosen_port is None:
-                return _claim(0)
             raise InputError(
                 f"Cannot serve the live page on port {self._chosen_port}: "
                 f"{os.strerror(error.errno or 0)}. Choose another with --port."
@@ -159,7 +157,7 @@ class Supervisor:
             refusal, child.refusal = child.refusal, None
             if refusal and child.name == "monitor" and not self._chosen_port and deaths == 1:
                 # Another desk has taken the port since it was chosen.
-                child.job["port"], self._url = _claim(0), None
+                child.job["port"], self._url = free_port(0), None
             elif refusal and (child.name in ESSENTIAL or not self._trading):
                 raise InputError(refusal)
             elif refusal:
@@ -215,11 +213,6 @@ class Supervisor:
             name: {"pid": pid} for name, pid in (pids | {"supervisor": os.getpid()}).items()
         }
         write_processes(self._folder.path, {"services": services, "url": self._url})
-
-
-def _claim(port: int) -> int:
-    with socket.create_server((LOOPBACK, port)) as probe:
-        return probe.getsockname()[1]
 
 
 def _cause(status: int) -> str:
