@@ -130,19 +130,21 @@ def serve(
     check_platform()
     import uvloop
 
-    from ..services import standalone
     from ..services.bus.address import DEFAULT_PORT, BrokerAddress
-    from ..services.bus.client import MetricsEndpoint
-    from ..services.process import set_up_log
+    from ..services.bus.client import Bus, MetricsEndpoint
+    from ..services.process import set_up_log, until_stopped
 
     if not broker:
         raise InputError("A single service needs a broker. Give --broker mqtt://HOST:PORT.")
-    address = BrokerAddress.parse(broker, desk)
     endpoint = MetricsEndpoint(bind, metrics_port, advertise)
+    bus = Bus(BrokerAddress.parse(broker, desk), service.value, endpoint)
     set_up_log(service.value)
     if service == "monitor":
-        page_port = DEFAULT_PORT if port is None else port
-        return uvloop.run(standalone.serve_monitor(address, endpoint, page_port, allow_host or ()))
+        from ..services.monitor.service import run_monitor
+
+        work = run_monitor(bus, bind, DEFAULT_PORT if port is None else port, allow_host or ())
+        uvloop.run(until_stopped(bus, work))
+        return
     choices = options.choices_from(
         config,
         pairs,
@@ -155,8 +157,12 @@ def serve(
         speed=speed,
     )
     if service == "market":
-        return uvloop.run(standalone.serve_market(address, endpoint, run, choices))
+        from ..services.market import MarketService
 
+        uvloop.run(until_stopped(bus, MarketService(bus, run, choices).run()))
+        return
+
+    from ..services.execution.service import Execution
     from ..simulator.journal.control import read_status
     from .trading import run_settings
 
@@ -164,7 +170,9 @@ def serve(
     with hold(run, DESK_LOCK):
         settings = run_settings(run, choices, guests=True)
         folder = RunFolder(run)
-        uvloop.run(standalone.serve_execution(address, endpoint, folder, settings))
+        expected = dict.fromkeys(text.partition("=")[0] for text in settings.agents)
+        execution = Execution(bus, folder, settings, expected, launch="serve")
+        uvloop.run(until_stopped(bus, execution.run(shared=True)))
     if has_journal(folder.path):
         print_accounts(read_status(folder.path), as_json)
 

@@ -3,13 +3,14 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from ..simulator.core.tape import Tick
 from ..simulator.core.terms import Terms
 from ..simulator.journal.packing import deflate, pack_tick
+from ..simulator.journal.resuming import agreed
 from ..simulator.markets import is_exchange, is_growing
 from ..simulator.markets.feed import Feed
 from ..simulator.settings import Settings, validate
@@ -24,15 +25,11 @@ KEPT_TICKS = 4
 
 
 class MarketService:
-    """`check` may refuse the settings that execution sends. A live market's log goes in `run`."""
+    """A live market's log goes in `run`. Settings that contradict `choices` are refused."""
 
-    def __init__(
-        self,
-        bus: Bus,
-        check: Callable[[Settings], object] = lambda _: None,
-        run: Path | None = None,
-    ) -> None:
-        self._bus, self._check, self._run = bus, check, run
+    def __init__(self, bus: Bus, run: Path | None, choices: Mapping[str, Any]) -> None:
+        self._bus, self._run = bus, run
+        self._choices = {key: value for key, value in choices.items() if key != "agents"}
         self._asked_settings: dict[str, Any] | None = None
         self._settings: Settings
         self._opening: Opening | None = None
@@ -62,7 +59,8 @@ class MarketService:
             return None  # a live market's first tick is still to come
         self._bus.metrics.gaps += self._opening is not None
         self._settings = validate(Settings, settings)
-        self._check(self._settings)
+        if self._choices:
+            agreed(self._settings, self._choices, "The execution service")
         self._asked_settings, self._opening, self._paced = settings, None, number
         self._recent.clear()
         self._deflated.clear()

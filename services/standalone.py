@@ -1,66 +1,27 @@
-"""Services that are started by hand or in containers, with no supervisor."""
+"""Agents that join a desk by hand or from a container, with no supervisor."""
 
 import asyncio
 import secrets
 import zlib
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import structlog
 
+from ..agents.registry import AgentSpec
 from ..simulator.journal.folder import RunFolder, checkpoint_path, is_running
 from ..simulator.support.errors import InputError
+from .agent_host import AgentHost
 from .bus.address import BrokerAddress, Credentials, derive, secret_from_environment
 from .bus.client import Bus, MetricsEndpoint, race
 from .bus.naming import SILENCE_SECONDS, find_desks
 from .process import until_stopped
 
-if TYPE_CHECKING:
-    from ..agents.registry import AgentSpec
-    from ..simulator.settings import Settings
-
 log = structlog.get_logger()
 
 
-async def serve_market(
-    address: BrokerAddress, endpoint: MetricsEndpoint, run: Path | None, choices: Mapping[str, Any]
-) -> None:
-    from ..simulator.journal.resuming import agreed
-    from .market import MarketService
-
-    bus = Bus(address, "market", endpoint)
-    own = {key: value for key, value in choices.items() if key != "agents"}
-    service = MarketService(
-        bus, lambda settings: agreed(settings, own, "The execution service"), run
-    )
-    await until_stopped(bus, service.run())
-
-
-async def serve_execution(
-    address: BrokerAddress, endpoint: MetricsEndpoint, folder: RunFolder, settings: "Settings"
-) -> None:
-    from .execution.service import Execution
-
-    bus = Bus(address, "execution", endpoint)
-    expected = dict.fromkeys(text.partition("=")[0] for text in settings.agents)
-    execution = Execution(bus, folder, settings, expected, launch="serve")
-    await until_stopped(bus, execution.run(shared=True))
-
-
-async def serve_monitor(
-    address: BrokerAddress, endpoint: MetricsEndpoint, port: int, hosts: Sequence[str]
-) -> None:
-    from .monitor.service import run_monitor
-
-    bus = Bus(address, "monitor", endpoint)
-    await until_stopped(bus, run_monitor(bus, endpoint.bind, port, hosts))
-
-
-async def join_run(folder: RunFolder, spec: "AgentSpec", endpoint: MetricsEndpoint) -> None:
+async def join_run(folder: RunFolder, spec: AgentSpec, endpoint: MetricsEndpoint) -> None:
     """Trade on a desk of this machine until it stops. The checkpoint goes in its folder."""
-    from .agent_host import AgentHost
 
     async def desk_stops() -> None:
         while is_running(folder.path):
@@ -77,15 +38,13 @@ async def join_run(folder: RunFolder, spec: "AgentSpec", endpoint: MetricsEndpoi
 
 async def join_broker(
     address: BrokerAddress,
-    spec: "AgentSpec",
+    spec: AgentSpec,
     endpoint: MetricsEndpoint,
     state: Path,
     *,
     search: bool,
 ) -> None:
     """Trade through a broker, for as long as the run lasts."""
-    from .agent_host import AgentHost
-
     if search:
         desks = await find_desks(address, spec.name)
         if len(desks) != 1:
@@ -118,7 +77,7 @@ async def join_broker(
     await until_stopped(bus, race(host.run(), warn_if_unanswered()), host.leave)
 
 
-def _checkpoint(spec: "AgentSpec") -> Path:
+def _checkpoint(spec: AgentSpec) -> Path:
     """Return its path within a run's folder.
 
     An account that is joined with a newly trained file must not go on with the old weights.

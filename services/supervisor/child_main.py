@@ -34,7 +34,7 @@ async def work(job: dict[str, Any]) -> bool:
     if name == "market":
         from ..market import MarketService
 
-        service = MarketService(bus, run=folder.path).run()
+        service = MarketService(bus, folder.path, {}).run()
     elif name == "execution":
         from ...simulator.settings import Settings, validate
         from ..execution.service import Execution
