@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from ..simulator.journal.folder import check_platform
+from ..simulator.support.lazy import importing
 from . import options
 
 
@@ -27,7 +28,8 @@ def up(
 ) -> None:
     """Run the desk: broker, market, execution, monitor and one process per agent."""
     check_platform()
-    from .launch import launch
+    with importing():
+        from .launch import launch
 
     choices = options.choices_from(
         config,
@@ -68,7 +70,8 @@ def replay(
 ) -> None:
     """Run the desk on a file or an earlier run's ticks, in lockstep unless given a speed."""
     check_platform()
-    from .launch import launch
+    with importing():
+        from .launch import launch
 
     choices = options.choices_from(
         config,

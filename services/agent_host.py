@@ -99,7 +99,9 @@ class AgentHost:
     async def _call(self) -> None:
         while True:
             await asyncio.sleep(HELLO_SECONDS)
-            if not self._admitted or time.monotonic() - self._heard_at > QUIET_SECONDS:
+            rehearsing = self._runner and self._state == "starting"
+            quiet = time.monotonic() - self._heard_at > QUIET_SECONDS
+            if quiet or not (self._admitted or rehearsing):
                 self._say_hello()
 
     def _say_hello(self) -> None:

@@ -15,6 +15,7 @@ import uvloop
 
 from ...simulator.journal.folder import RunFolder, checkpoint_path
 from ...simulator.support.errors import InputError
+from ...simulator.support.lazy import importing
 from ..bus.address import DOCKER_DESKTOP_HOST, BrokerAddress
 from ..bus.client import Bus, MetricsEndpoint
 from ..process import set_up_log, until_stopped
@@ -27,7 +28,8 @@ async def work(job: dict[str, Any]) -> bool:
     """Each role imports only what it uses."""
     name, folder = job["name"], RunFolder(Path(job["run"]), job["folder"])
     if name == "broker":
-        from ..bus.broker import run_broker
+        with importing():
+            from ..bus.broker import run_broker
 
         await run_broker(job["listener"], job["secret"], job["desk"])
     bus = Bus(BrokerAddress(**job["address"]), name, MetricsEndpoint())
@@ -42,7 +44,8 @@ async def work(job: dict[str, Any]) -> bool:
         settings = validate(Settings, job["settings"])
         service = Execution(bus, folder, settings, job["tokens"], job["launch"]).run(job["shared"])
     elif name == "monitor":
-        from ..monitor.service import run_monitor
+        with importing():
+            from ..monitor.service import run_monitor
 
         service = run_monitor(bus, "127.0.0.1", job["port"], [DOCKER_DESKTOP_HOST])
     else:

@@ -1,9 +1,13 @@
 """What the supervisor loads once, so that the processes forked from it need not."""
 
+import gc
 from importlib import import_module
 from typing import Any
 
+from ...simulator.support.lazy import importing
 
+
+@importing()
 def preload(job: dict[str, Any]) -> None:
     """None of it may start a thread, or run a user's code."""
     if job["name"] == "market":
@@ -17,6 +21,8 @@ def preload(job: dict[str, Any]) -> None:
         kind = job["agent"].partition("=")[2].partition("@")[0]
         if kind in BUILT_IN:
             AgentSpec(job["name"], kind).preload()
+    # Else the first collection would still walk over all of it.
+    gc.freeze()
 
 
 def _load_kernels() -> None:

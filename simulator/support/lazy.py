@@ -1,10 +1,25 @@
 """Lets a process import only what it uses."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
 
+@contextmanager
+def importing() -> Iterator[None]:
+    """Pause the garbage collector, which would walk again and again over objects that all stay."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@importing()
 def import_named(place: str, package: str | None) -> Any:
     """Return what `module:attribute` names."""
     module, _, attribute = place.partition(":")
