@@ -29,26 +29,24 @@ PACKED_MEMORY, JSON_MEMORY = 4, 20
 
 
 def open_cells(
-    source: Source, options: FileSettings, allowance: Allowance, depth: bool
+    source: Source, options: FileSettings, allowance: Allowance
 ) -> tuple[ColumnPlan, Iterator[pl.DataFrame]]:
+    """Roles may be added to the plan until the first block is taken."""
     if source.frame is not None:
         if options.features is None:
             options = options.model_copy(update={"features": ["*"]})
-        return _typed(source.frame, source, options, allowance, depth)
+        return _typed(source.frame, source, options, allowance)
     if source.sheet is not None:
         source = replace(source, content=sheet_as_csv(source.path, source.sheet))
     head = source.head()
     for magic, scan in BINARY.items():
         if head.startswith(magic):
-            return _typed(
-                scan(_path_or_bytes(source, allowance)), source, options, allowance, depth
-            )
+            return _typed(scan(_path_or_bytes(source, allowance)), source, options, allowance)
     if is_json(head) or (head and source.name.lower().endswith(".json")):
         source = replace(source, content=json_as_csv(source.whole(allowance, JSON_MEMORY)))
     blocks = source.blocks(allowance)
     first = one_line_a_row(next(blocks, ""))
     plan = plan_text(first, source.place, options)
-    plan.roles.update(plan.deeper if depth else {})
     return plan, _text_frames(plan, chain([first.split("\n", plan.skip)[-1]], blocks))
 
 
@@ -95,7 +93,7 @@ def _path_or_bytes(source: Source, allowance: Allowance) -> Path | bytes:
 
 
 def _typed(
-    rows: pl.LazyFrame, source: Source, options: FileSettings, allowance: Allowance, depth: bool
+    rows: pl.LazyFrame, source: Source, options: FileSettings, allowance: Allowance
 ) -> tuple[ColumnPlan, Iterator[pl.DataFrame]]:
     count = rows.select(pl.len()).collect().item()
     Allowance(rows=allowance.rows).spend(source, rows=count)
@@ -111,12 +109,10 @@ def _typed(
     sample = [column.cast(pl.String).fill_null("").to_list() for column in head]
     numeric = [index for index, kind in enumerate(head.dtypes) if kind.is_numeric()]
     plan = plan_columns(header, sample, source.place, options, numeric=numeric)
-    plan.roles.update(plan.deeper if depth else {})
     zone = getattr(head.dtypes[plan.keys.get("time", 0)], "time_zone", None)
     plan.zone = options.timezone or (zone if zone and "/" in zone else plan.zone)
-    rows = rows.select(map(str, _used(plan)))
-    starts = range(0, count, BATCH_ROWS)
-    return plan, (rows.slice(start, BATCH_ROWS).collect() for start in starts)
+    batches = (rows.slice(start, BATCH_ROWS) for start in range(0, count, BATCH_ROWS))
+    return plan, (batch.select(map(str, _used(plan))).collect() for batch in batches)
 
 
 def _plain_type(column: pl.Expr, kind: pl.DataType) -> pl.Expr:

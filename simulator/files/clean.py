@@ -80,12 +80,12 @@ def _drop_idle_bars(rows: Sieve) -> None:
         for role in rows.columns.keys() & {"dividend", "gain", "split", "funding"}:
             rows.columns[role] = rows.columns[role].copy()
             rows.columns[role][np.flatnonzero(rows.keep)[repeats]] = 0.0
-        rows.drop_kept("repeated time", repeats)
+        rows.drop("repeated time", repeats)
     if rows.columns.keys() >= {"open", "volume"} and not rows.columns["volume"].all():
         opens, close, volume = map(rows.kept, ("open", "price", "volume"))
         flat = (volume == 0) & (opens == close) & (close == np.roll(close, 1))
         reported = np.logical_or.accumulate(volume > 0)
-        rows.drop_kept("market closed", flat & reported)
+        rows.drop("market closed", flat & reported)
 
 
 def _place_bars(rows: Sieve, plan: ColumnPlan, options: FileSettings, session: Session) -> None:
@@ -103,7 +103,7 @@ def _place_bars(rows: Sieve, plan: ColumnPlan, options: FileSettings, session: S
     elif at_end:
         rows.time = np.where(rows.keep, rows.among_all(starts), rows.time)
     if session.limited and not bars.are_daily(stamps):
-        rows.drop_kept("outside the session", ~session.is_open(stamps - at_end))
+        rows.drop("outside the session", ~session.is_open(stamps - at_end))
 
 
 def _payments(

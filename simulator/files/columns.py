@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from .numbers import is_empty, number
+from .numbers import EMPTY, number
 from .times import date_in, is_clock, is_epoch, match_stamp
 from .vendors import is_named
 
@@ -111,7 +111,7 @@ def are_codes(cells: Sequence[str], patterns: Mapping[str, float]) -> bool:
 
 
 def filled(cells: Sequence[str]) -> list[str]:
-    return [cell for cell in cells if not is_empty(cell)]
+    return [cell for cell in cells if cell.lower() not in EMPTY]
 
 
 def mostly(checks: Sequence[object], share: float = 0.6) -> bool:

@@ -122,9 +122,6 @@ class History:
     # Only resting orders need a book's deeper levels, so they are read when first asked for.
     with_depth: "Callable[[], History] | None" = None
 
-    def describe_dropped(self) -> str:
-        return describe_counts(self.dropped)
-
     def __repr__(self) -> str:
         """Return what `inspect` prints."""
         summary, files = self.summary(), self.files
@@ -134,7 +131,7 @@ class History:
             ("Layout", self.layout),
             ("Columns", ", ".join(f"{role}={name}" for role, name in self.columns.items())),
             ("Rows", f"{self.rows:,}"),
-            ("Dropped", self.describe_dropped() or "none"),
+            ("Dropped", describe_counts(self.dropped) or "none"),
             ("From", summary["first_time"]),
             ("To", summary["last_time"]),
         ]

@@ -48,7 +48,7 @@ def hold_back(
         rows.columns["end"] = rows.columns["end"].copy()  # other instruments may share it
         rows.columns["end"][last] += rows.columns["end"][last] - rows.time[last]
         wild[-1] = False
-    rows.drop_kept("wild price", wild)
+    rows.drop("wild price", wild)
     return splits
 
 

@@ -25,10 +25,6 @@ _PATTERNS = {decimal: re.compile(pattern) for decimal, pattern in SPELLING.items
 _SIMPLE = re.compile(r"[0-9]{1,30}(\.[0-9]+)?")
 
 
-def is_empty(cell: str) -> bool:
-    return cell.lower() in EMPTY
-
-
 def _bare(cell: str) -> str:
     return re.sub(ORNAMENT, "", unicodedata.normalize("NFKC", cell)).lower().replace(MINUS, "-")
 

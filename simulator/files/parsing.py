@@ -32,13 +32,13 @@ class ParsedFile:
     source: Source
     plan: ColumnPlan
     # One array, or two (day first, month first) until the date order is settled.
-    readings: list[Times]
-    values: dict[int, Floats]  # by column; NaN where empty, infinite where unreadable
-    symbol: np.ndarray | None  # each row's index into `symbols`
-    symbols: list[Identity]
-    malformed: int  # rows with the wrong number of cells, which are given no time
-    example_time: str
-    notes: list[str] = field(default_factory=list)
+    readings: list[Times] = field(default_factory=list)
+    # By column; NaN where empty, infinite where unreadable.
+    values: dict[int, Floats] = field(default_factory=dict)
+    symbol: np.ndarray | None = None  # each row's index into `symbols`
+    symbols: list[Identity] = field(default_factory=list)
+    malformed: int = 0  # rows with the wrong number of cells, which are given no time
+    example_time: str = ""
 
     def keep(self, rows: slice | np.ndarray) -> None:
         """Keep these rows, in this order. Only one column at a time is held twice."""
@@ -52,12 +52,13 @@ def parse_file(
     source: Source, options: FileSettings, allowance: Allowance, depth: bool
 ) -> ParsedFile:
     try:
-        plan, frames = open_cells(source, options, allowance, depth)
-        builder = _Parser(plan, options)
+        plan, frames = open_cells(source, options, allowance)
+        plan.roles.update(plan.deeper if depth else {})
+        parser = _Parser(ParsedFile(source, plan), options)
         for frame in frames:
             allowance.spend(source, rows=frame.height)
-            builder.add(frame)
-        return builder.finish(source)
+            parser.add(frame)
+        return parser.finish()
     except InputError as error:
         if str(error).startswith(str(source)):
             raise
@@ -72,16 +73,19 @@ def parse_file(
 class _Parser:
     """Turns frames of cells into arrays, keeping count of what could not be read."""
 
-    def __init__(self, plan: ColumnPlan, options: FileSettings) -> None:
-        self.plan, self.options, self.words = plan, options, plan.codes
+    def __init__(self, table: ParsedFile, options: FileSettings) -> None:
+        self.table, self.plan, self.options, self.words = (
+            table,
+            table.plan,
+            options,
+            table.plan.codes,
+        )
         self.readings: list[list[Times]] = []
-        self.values: dict[int, list[Floats]] = {index: [] for index in plan.numeric}
+        self.values: dict[int, list[Floats]] = {index: [] for index in self.plan.numeric}
         self.codes: list[np.ndarray] = []
-        self.symbols: dict[tuple[str, str], tuple[int, Identity]] = {}
+        self.places: dict[tuple[str, str], int] = {}  # among the table's symbols
         self.spellings: dict[str, str] = {}
-        self.line = plan.skip + 1
-        self.malformed = self.text_lines = 0
-        self.example_time = ""
+        self.line, self.text_lines = self.plan.skip + 1, 0
         self.unreadable: Counter[int] = Counter()
         self.first_unreadable: dict[int, str] = {}
 
@@ -98,7 +102,7 @@ class _Parser:
         keep = self._data_rows(frame, cells, timeless, values) if timeless.any() else ~timeless
         if OVERFLOW in frame.columns and frame[OVERFLOW].null_count() < frame.height:
             ragged = keep & (frame[OVERFLOW].str.strip_chars().fill_null("") != "").to_numpy()
-            self.malformed += int(ragged.sum())
+            self.table.malformed += int(ragged.sum())
             readings = [np.where(ragged, NO_TIME, one) for one in readings]
         rows = slice(None) if keep.all() else keep
         for index, column in values.items():
@@ -107,13 +111,13 @@ class _Parser:
         self.readings.append([one[rows] for one in readings])
         if self.plan.keys.keys() & Identity._fields:
             self.codes.append(self._codes(frame)[rows])
-        if not self.example_time and keep.any():
-            self.example_time = str(cells.slice(int(keep.argmax()), 1).cast(pl.String).item())
+        if not self.table.example_time and keep.any():
+            self.table.example_time = str(cells.slice(int(keep.argmax()), 1).cast(pl.String).item())
         self.line += frame.height
 
-    def finish(self, source: Source) -> ParsedFile:
+    def finish(self) -> ParsedFile:
         rows = sum(len(block[0]) for block in self.readings)
-        notes = list(self.plan.notes)
+        table, notes = self.table, self.plan.notes
         groups = self.plan.groups.values()
         optional = {i for roles in groups for role, i in roles.items() if role in OPTIONAL}
         for index, count in self.unreadable.items():
@@ -127,29 +131,18 @@ class _Parser:
                     else ("decimal", "point|comma")
                 )
                 raise InputError(f"{what}. Correct the file, or see if it needs {option(*hint)}.")
-            notes.append(f"{source.name}: {what}.")
+            notes.append(f"{table.source.name}: {what}.")
         if rows == 0:
             raise InputError("no row holds both a time and a price. Check the export.")
         if self.text_lines:
-            notes.append(f"{source.name}: {self.text_lines:,} line(s) of text are not data.")
+            notes.append(f"{table.source.name}: {self.text_lines:,} line(s) of text are not data.")
         orders = [0, -1] if any(len(block) == 2 for block in self.readings) else [0]
-        readings = [_joined([block[at] for block in self.readings]) for at in orders]
+        table.readings = [_joined([block[at] for block in self.readings]) for at in orders]
         self.readings.clear()
         # Popped, so that only one column at a time is held twice.
-        values = {index: _joined(self.values.pop(index)) for index in list(self.values)}
-        symbol = _joined(self.codes) if self.codes else None
-        names = [identity for _, identity in self.symbols.values()]
-        return ParsedFile(
-            source,
-            self.plan,
-            readings,
-            values,
-            symbol,
-            names,
-            self.malformed,
-            self.example_time,
-            notes,
-        )
+        table.values = {index: _joined(self.values.pop(index)) for index in list(self.values)}
+        table.symbol = _joined(self.codes) if self.codes else None
+        return table
 
     def _values(self, index: int, cells: pl.Series) -> Floats:
         if index in self.words:
@@ -254,8 +247,11 @@ class _Parser:
             found = Identity(**dict(zip(roles, map(self._symbol, name.split("\0")), strict=False)))
             if not found.symbol or found.symbol == found.contract:
                 found = Identity(found.security or found.contract, found.security)
-            codes.append(self.symbols.setdefault(found.key, (len(self.symbols), found))[0])
-        return np.array(codes, np.min_scalar_type(len(self.symbols)))[places]
+            if found.key not in self.places:
+                self.places[found.key] = len(self.places)
+                self.table.symbols.append(found)
+            codes.append(self.places[found.key])
+        return np.array(codes, np.min_scalar_type(len(self.places)))[places]
 
 
 def _joined(blocks: list[np.ndarray]) -> np.ndarray:

@@ -52,7 +52,9 @@ def read_history(paths: Any, options: FileSettings | None = None, depth: bool = 
     _settle_date_order(tables)
 
     always = ["empty", *(("crossed", "stub quote") if plan.kind in ("quotes", "book") else ())]
-    findings = Findings(Counter(dict.fromkeys(always, 0)), [n for one in tables for n in one.notes])
+    findings = Findings(
+        Counter(dict.fromkeys(always, 0)), [n for one in tables for n in one.plan.notes]
+    )
     rows = sum(len(table.readings[0]) for table in tables)
     files = tuple(str(table.source) for table in tables)
     venue = next(filter(None, (table.plan.venue for table in tables)), None)
@@ -108,18 +110,18 @@ def _instrument(
     name: str, pieces: list[Piece], plan: ColumnPlan, options: FileSettings, findings: Findings
 ) -> Instrument | None:
     """Clean an instrument's rows. Trades in files of their own join its quotes."""
-    halves = []
-    for is_tape in (False, True):
-        own = [one for one in pieces if (_holds(one.plan) != _holds(plan)) == is_tape]
+
+    def cleaned(own: list[Piece]) -> Instrument | None:
         if not own:
-            halves.append(None)
-            continue
+            return None
         rows = Sieve(name, *join(own, findings.dropped), findings)
         if plan.kind == "bars" and is_named("currencies", name) and not options.size_scale:
             rows.columns.pop("volume", None)  # currencies have no tape: it counts ticks or lots
-        halves.append(clean(rows, own[0].source.path, own[0].plan, options))
-    main, tape = halves
-    if tape and not any(_holds(one.plan) == _holds(plan) for one in pieces):
+        return clean(rows, own[0].source.path, own[0].plan, options)
+
+    leading = [one for one in pieces if _holds(one.plan) == _holds(plan)]
+    main, tape = cleaned(leading), cleaned([p for p in pieces if _holds(p.plan) != _holds(plan)])
+    if tape and not leading:
         raise InputError(
             f"{pieces[0].source} holds {_holds(pieces[0].plan)} of {name}, but no file holds its "
             f"{_holds(plan)}. Give the two halves of a pair one symbol, or use one kind of file."
@@ -179,7 +181,7 @@ def _tables(sources: list[Source], options: FileSettings, depth: bool) -> list[P
         tables.append(table)
     if not tables:
         raise passed_over[0]
-    tables[0].notes += [f"Left out {str(error).partition('. ')[0]}." for error in passed_over]
+    tables[0].plan.notes += [f"Left out {str(error).partition('. ')[0]}." for error in passed_over]
     return tables
 
 
@@ -208,12 +210,12 @@ def _paired(one: ParsedFile, other: ParsedFile) -> ParsedFile:
     width = len(book.plan.header)
     book.plan.roles.update({role: width + index for role, index in timed.plan.roles.items()})
     book.plan.header += timed.plan.header
+    book.plan.notes[:0] = timed.plan.notes
     return replace(
         book,
         readings=timed.readings,
         values=book.values | {width + index: column for index, column in timed.values.items()},
         malformed=timed.malformed,
-        notes=timed.notes + book.notes,
     )
 
 

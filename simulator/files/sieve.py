@@ -31,15 +31,10 @@ class Sieve:
         self.keep = np.ones(len(time), dtype=bool)
 
     def drop(self, reason: str, faulty: np.ndarray) -> None:
-        """Each row is counted under its first fault."""
+        """Take a test of all rows, or of those kept. Each is counted under its first fault."""
+        faulty = self.among_all(faulty)
         self.findings.dropped[reason] += int(np.count_nonzero(faulty & self.keep))
         self.keep &= ~faulty
-
-    def drop_kept(self, reason: str, faulty: np.ndarray) -> None:
-        """The same, for a test of only the rows still kept."""
-        self.findings.dropped[reason] += int(np.count_nonzero(faulty))
-        if faulty.any():
-            self.keep[self.keep] = ~faulty
 
     def kept(self, values: np.ndarray | str) -> np.ndarray:
         """Return the kept rows of an array, or of the column with this role."""

@@ -242,12 +242,9 @@ def parse_epochs(counts: pl.Series) -> pl.Series:
 
 def parse_typed(stamps: pl.Series, zone: str | None) -> pl.Series:
     """Convert a Parquet date or timestamp column."""
-    if stamps.dtype == pl.Date:
-        stamps = stamps.cast(pl.Datetime("ms"))
-    kind = stamps.dtype
-    assert isinstance(kind, pl.Datetime)
-    nanoseconds = _nanoseconds(stamps.cast(pl.Int64), kind.time_unit, 1)
-    return nanoseconds if kind.time_zone else localise(nanoseconds, zone)
+    unit = getattr(stamps.dtype, "time_unit", "days")
+    nanoseconds = _nanoseconds(stamps.cast(pl.Int64), unit, 1)
+    return nanoseconds if getattr(stamps.dtype, "time_zone", None) else localise(nanoseconds, zone)
 
 
 def _nanoseconds(counts: pl.Series, unit: str, grain: int) -> pl.Series:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...files import History
-from ...files.history import iso_time
+from ...files.history import describe_counts, iso_time
 from ...settings import Settings
 from ...settings.files import FileSettings
 from ...support.kernels import Floats
@@ -24,7 +24,7 @@ NAMED = 5
 
 def of_reading(history: History, settings: Settings) -> list[str]:
     said = list(history.notes)
-    if dropped := history.describe_dropped():
+    if dropped := describe_counts(history.dropped):
         said.append(f"Dropped from {history.rows:,} rows: {dropped}.")
     if history.instruments[0].half_spread is None:
         said.append("The file has no quotes, so the spread is estimated from past prices.")
