@@ -283,7 +283,7 @@ def test_overlapping_files_must_agree(tmp_path):
 
 def test_inspect_prints_what_was_understood(cli):
     (cli.folder / "odd.csv").write_text("When,Settle,Lots,Symbol\n01/02/2024 09:00,5,9,\x1b[2JA\n")
-    assert "--set market.columns.close=NAME" in cli.refusal("inspect", "odd.csv")
+    assert "the setting market.columns.close=NAME" in cli.refusal("inspect", "odd.csv")
     words = ["inspect", "odd.csv", "--set", "market.columns.close=Settle"]
     words += ["--set", "market.date_order=day-first"]
     summary = cli.json(*words, "--timezone", "Europe/Paris")

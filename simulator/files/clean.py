@@ -9,7 +9,7 @@ from ..settings.files import FileSettings
 from ..support.errors import InputError
 from . import actions, bars, jumps, quotes
 from .columns import SIZES
-from .history import Events, Floats, Instrument, Times, iso_time, option
+from .history import Events, Floats, Instrument, Times, iso_time
 from .plan import FEATURE, ColumnPlan
 from .sessions import Session
 from .sieve import LARGEST, Sieve, are_usable
@@ -75,7 +75,7 @@ def _drop_idle_bars(rows: Sieve) -> None:
             raise InputError(
                 f"{rows.name} has several bars at {iso_time(time[repeats][0])} and at other times, "
                 "so it is more than one instrument. Name the column that tells them apart with "
-                f"{option('columns', 'contract=NAME')}."
+                "the setting market.columns.contract=NAME."
             )
         for role in rows.columns.keys() & {"dividend", "gain", "split", "funding"}:
             rows.columns[role] = rows.columns[role].copy()
@@ -131,7 +131,7 @@ def _payments(
     elif "dividend" in shown and (shown["dividend"] != dividends).any():
         rows.findings.notes.append(
             "Prices are already adjusted for dividends, so none is paid again "
-            f"({option('dividends', 'pay')} if they are not)."
+            "(market.dividends=pay if they are not)."
         )
     if options.dividends != "ignore":
         found["dividends"] = _events(time, dividends, 0.0)

@@ -21,11 +21,6 @@ class NoTableError(InputError):
     """A file has no times and prices at all."""
 
 
-def option(name: str, value: str) -> str:
-    """Spell the setting that a message recommends."""
-    return f"--set market.{name}{'.' if name == 'columns' else '='}{value}"
-
-
 @dataclass(frozen=True, kw_only=True)
 class Rows:
     """Arrays with an entry for each time, oldest first. Rows inside have their own times."""

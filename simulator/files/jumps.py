@@ -9,7 +9,7 @@ from ..settings.files import FileSettings
 from ..support.durations import HOUR
 from ..support.errors import InputError
 from .actions import last_digit
-from .history import Columns, Floats, Times, iso_time, option
+from .history import Columns, Floats, Times, iso_time
 from .sieve import LARGEST, Sieve
 
 WILD = 5.0  # times the price before, or that many times less
@@ -89,7 +89,7 @@ def _screen(
                     f"{name} goes from {past[-1]:g} to {first[row]:g} by {iso_time(time[row])}, "
                     "as in a split, and no column says whether it is one. Give a file with an "
                     "adjusted close, or settle all such gaps with "
-                    f"{option('gaps', 'splits|moves')}."
+                    "the setting market.gaps=splits|moves."
                 )
             wild[row] = split != 1 or not 1 / limit < now / past[-1] < limit
     return wild, splits

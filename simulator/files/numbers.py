@@ -8,7 +8,6 @@ from collections.abc import Iterable
 import polars as pl
 
 from ..support.errors import InputError
-from .history import option
 
 EMPTY = ["", "-", "--", ".", "nan", "null", "none", "na", "n/a", "#n/a", "nat", "<na>", "\\n"]
 ORNAMENT = r"""[\s"'’$€£¥₹₩%]"""  # noqa: RUF001
@@ -68,7 +67,7 @@ def decimal_mark(cells: Iterable[str], separator: str) -> str | None:
             return "comma"
     raise InputError(
         f"the mark in {either[0]} could be for decimals or for thousands. "
-        f"Name the decimal mark with {option('decimal', 'point|comma')}."
+        f"Name the decimal mark with the setting market.decimal=point|comma."
     )
 
 

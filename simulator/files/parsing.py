@@ -14,7 +14,7 @@ from ..support.text import counted
 from . import times
 from .cells import OVERFLOW, open_cells
 from .columns import SIZES, code
-from .history import Floats, Times, option
+from .history import Floats, Times
 from .naming import Identity
 from .numbers import EMPTY, decimal_mark, parse_numbers
 from .plan import ColumnPlan
@@ -125,12 +125,10 @@ class _Parser:
             what = f"{self.first_unreadable[index]} is not a {'time' if is_time else 'number'}"
             what += f" ({counted(count, 'such row')})"
             if index not in optional and (count == rows or count > max(2, rows / 100)):
-                hint = (
-                    ("date_order", "day-first|month-first")
-                    if is_time
-                    else ("decimal", "point|comma")
+                hint = "date_order=day-first|month-first" if is_time else "decimal=point|comma"
+                raise InputError(
+                    f"{what}. Correct the file, or see if it needs the setting market.{hint}."
                 )
-                raise InputError(f"{what}. Correct the file, or see if it needs {option(*hint)}.")
             notes.append(f"{table.source.name}: {what}.")
         if rows == 0:
             raise InputError("no row holds both a time and a price. Check the export.")

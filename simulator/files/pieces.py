@@ -10,7 +10,7 @@ import numpy as np
 from ..support.errors import InputError
 from .bars import usual_length
 from .columns import LEVEL, PRICES, SIZES
-from .history import Columns, Floats, Times, iso_time, option
+from .history import Columns, Floats, Times, iso_time
 from .naming import Identity, from_file_name, without_counter
 from .parsing import NO_TIME, ParsedFile
 from .plan import ColumnPlan
@@ -105,7 +105,7 @@ def _rows_by_symbol(table: ParsedFile, dropped: Counter[str]) -> Iterator[tuple[
     if len(names) > MAX_INSTRUMENTS:
         raise InputError(
             f"{table.source} has {len(names):,} symbols, past the limit of {MAX_INSTRUMENTS:,}. "
-            f"Keep fewer, or name another column with {option('columns', 'symbol=NAME')}."
+            f"Keep fewer, or name another column with the setting market.columns.symbol=NAME."
         )
     table.keep(order)
     for identity, rows in found:

@@ -8,7 +8,7 @@ from ..settings.files import FileSettings
 from ..support.errors import InputError
 from . import columns as known
 from .columns import CODES, KEYS, NUMERIC, PRICES, SIZES, Layout, Roles, Sample, filled, has_price
-from .history import NoTableError, Times, option
+from .history import NoTableError, Times
 from .numbers import decimal_mark, number
 from .quotes import MOST_LEVELS
 from .roles import deeper_levels, find_keys, listed, lone_price, named, numeric_roles, side_by_side
@@ -129,7 +129,7 @@ def _by_layout(
             f"there is no header, and rows such as {listed([cells[0] for cells in sample])} fit "
             "no known layout. Times counted from midnight need the date in the file's name, as in "
             "20240131_quote.csv. Add a header, or number the columns: "
-            f"{option('columns', 'time=1')}, and likewise bid and ask, or price, or close."
+            f"market.columns.time=1, and likewise bid and ask, or price, or close."
         )
     layout, roles = found
     roles |= chosen
@@ -161,7 +161,7 @@ def _by_name(
     if not has_price(plan.roles):
         raise NoTableError(
             f"no price is recognised among the columns {listed(header)}. Name it with "
-            f"{option('columns', 'close=NAME')}, or likewise price, or bid and ask. "
+            "the setting market.columns.close=NAME, or likewise price, or bid and ask. "
             "For several instruments, list their closes: A,B."
         )
     if known.is_order_log(header) and "bid" not in plan.roles and not has_price(given):
@@ -205,7 +205,9 @@ def _add_features(
         others = _unused(plan, sample, numeric)
         names = [*others, *(name for name in names if name != "*")]
         if others:
-            plan.notes.append(f"Agents see {listed(others)}. Choose with market.features.")
+            plan.notes.append(
+                f"Agents see {listed(others)}. Choose with the setting market.features."
+            )
     for ticker, roles in plan.groups.items():
         own = plan.own_columns.get(ticker, {})
         for name in names:

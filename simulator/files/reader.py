@@ -18,7 +18,7 @@ from ..support.text import counted
 from .clean import clean
 from .crypto import crypto_fees
 from .frames import is_frame
-from .history import History, Instrument, NoTableError, describe_counts, option
+from .history import History, Instrument, NoTableError, describe_counts
 from .parsing import NO_TIME, ParsedFile, parse_file
 from .pieces import Piece, by_instrument, follow_on, join, pieces_of, select
 from .plan import ColumnPlan
@@ -68,12 +68,12 @@ def read_history(paths: Any, options: FileSettings | None = None, depth: bool = 
     if not instruments:
         raise InputError(
             f"{files[0]} has no usable row ({describe_counts(counts)}). Check which column "
-            f"is which, and name them with {option('columns', 'ROLE=NAME')}."
+            f"is which, and name them with the setting market.columns.ROLE=NAME."
         )
     if findings.dropped["crossed"] > rows / 2:
         raise InputError(
             f"{files[0]}: the bid is above the ask in most rows, so the two look swapped. "
-            f"Name them with {option('columns', 'bid=NAME')}, and likewise ask."
+            f"Name them with the setting market.columns.bid=NAME, and likewise ask."
         )
     fees = crypto_fees(venue, instruments, sources[0].place)
     notes = list(dict.fromkeys([*_describe_payments(instruments), *findings.notes]))
@@ -258,6 +258,6 @@ def _settle_date_order(tables: list[ParsedFile]) -> None:
         if len(orders) != 1 and not np.array_equal(*table.readings):
             raise InputError(
                 f"{table.source}: dates such as {table.example_time} could have the day or the "
-                f"month first. Say which with {option('date_order', 'day-first|month-first')}."
+                f"month first. Say which with the setting market.date_order=day-first|month-first."
             )
         table.readings = [table.readings[min(orders, default=0)]]

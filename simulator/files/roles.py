@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from ..support.errors import InputError
 from . import columns as known
 from .columns import KEYS, NUMERIC, PRICES, ROLES, SIZES, Roles, Sample, filled, has_price
-from .history import NoTableError, option
+from .history import NoTableError
 from .numbers import number
 
 TICKER = r"\^?[A-Z][A-Z0-9]*(?:[-.=/][A-Z0-9]+)*"
@@ -58,7 +58,7 @@ def find_keys(header: list[str], sample: Sample, chosen: Roles) -> Roles:
         if len(dated) != 1:
             raise NoTableError(
                 f"no time is recognised among the columns {listed(header)}. "
-                f"Name it with {option('columns', 'time=NAME')}."
+                f"Name it with the setting market.columns.time=NAME."
             )
         keys["time"] = dated[0]
     return keys
@@ -78,7 +78,8 @@ def numeric_roles(names: Sequence[str], sample: Sample, table: str = "names") ->
             if any(sample[i] != sample[twins[0]] for i in twins):
                 raise InputError(
                     f"several columns could be the {role}: {listed([names[i] for i in twins])}. "
-                    f"Choose by name or number with {option('columns', f'{role}={twins[0] + 1}')}."
+                    "Choose by name or number with the setting "
+                    f"market.columns.{role}={twins[0] + 1}."
                 )
         if role in NUMERIC:
             roles[role] = indexes[0]

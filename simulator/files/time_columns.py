@@ -9,7 +9,6 @@ from typing import NoReturn
 from ..support.errors import InputError
 from . import columns as known
 from .columns import Roles, Sample, filled, mostly
-from .history import option
 from .numbers import number
 from .times import NANOSECONDS, match_stamp
 
@@ -80,7 +79,7 @@ def _refuse_undated(cells: Sequence[str]) -> NoReturn:
 def _refuse_count(cells: Sequence[str]) -> NoReturn:
     raise InputError(
         f"times such as {cells[0]} have no clear unit. Give it with "
-        f"{option('time_unit', 'days|s|ms|us|ns')}. Small ones count from midnight of the row's "
+        "the setting market.time_unit=days|s|ms|us|ns. Small ones count from midnight of the row's "
         "date, or of the date in the file's name."
     )
 
