@@ -116,7 +116,7 @@ def _payments(
         adjusted = "dividends"
     opens = rows.kept("open") if "open" in columns else None
     shown = actions.take_columns(rows)
-    if not shown and "Lean" in plan.layout.name:
+    if not shown and plan.vendor.factor_files:
         shown = actions.factor_file(path, rows.name, time, plan.zone)
     explained = bool(adjusted or plan.vendor.shows_splits or shown.keys() & actions.SHOW_SPLITS)
     splits, dividends, found = np.ones(1), np.zeros(1), {}

@@ -4,7 +4,6 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -12,8 +11,8 @@ from statistics import median
 from typing import Any
 
 from .numbers import EMPTY, number
-from .times import date_in, is_clock, is_epoch, match_stamp
-from .vendors import is_named
+from .times import is_clock, is_epoch, match_stamp
+from .vendors import Layout, layouts_for
 
 Roles = dict[str, int]  # role -> index of its column
 Sample = Sequence[Sequence[str]]  # [columns][first rows]
@@ -28,21 +27,6 @@ NUMERIC = (*PRICES, *SIZES, *PAYMENTS, *CODES, "tick_size")
 ROLES = (*KEYS, *NUMERIC)
 LEVEL = "level:"  # before the role and number of a book's deeper level
 _NUMBERED = re.compile(r"^(column_?|V)")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Layout:
-    """An entry of formats.toml, which explains the fields."""
-
-    name: str
-    columns: Sequence[str] = ()
-    file: str = ""
-    unless: str = ""
-    stamp: str = ".*"
-    unit: str | None = None
-    scale: int = 1
-    partner: Sequence[str] = ()
-    kind: str | None = None
 
 
 @cache
@@ -155,17 +139,7 @@ def are_serials(cells: Sequence[str]) -> bool:
 def find_layout(sample: Sample, path: str, decimal: str | None) -> tuple[Layout, Roles] | None:
     """Return the first layout that the rows fit."""
     values = [[number(cell, decimal) for cell in cells] for cells in sample[:12]]
-    name = path.rpartition("/")[2]
-    for entry in _formats()["layouts"]:
-        layout = Layout(**entry)
-        if not re.search(layout.file, name, re.I) or (layout.unit and not date_in(name)):
-            continue
-        if layout.unless and (
-            re.search(_formats()["unless"][layout.unless], path, re.I)
-            or is_named("crypto_pair", name)
-            or is_named("currencies", name)
-        ):
-            continue
+    for layout in layouts_for(path):
         for columns in _spellings(layout, len(sample)):
             roles = {role: index for index, role in enumerate(columns) if role in ROLES}
             fits = (_cells_fit(role, sample[i], layout, roles) for i, role in enumerate(columns))

@@ -7,14 +7,14 @@ from itertools import pairwise
 from ..settings.files import FileSettings
 from ..support.errors import InputError
 from . import columns as known
-from .columns import CODES, KEYS, NUMERIC, PRICES, SIZES, Layout, Roles, Sample, filled, has_price
+from .columns import CODES, KEYS, NUMERIC, PRICES, SIZES, Roles, Sample, filled, has_price
 from .history import NoTableError, Times
 from .numbers import decimal_mark, number
 from .quotes import MOST_LEVELS
 from .roles import deeper_levels, find_keys, listed, lone_price, named, numeric_roles, side_by_side
 from .time_columns import TimeForm, choose_time
 from .times import date_in, zone_of
-from .vendors import Vendor, is_named, recognise, venue_in
+from .vendors import Layout, Vendor, is_named, recognise, venue_in
 
 FEATURE = "feature:"  # before a feature's name, where it stands among roles
 NAMED = "named columns"

@@ -8,6 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from .times import date_in
+
 TESTS = ("layout", "header", "without", "file", "row")
 ROWS_TESTED = 50
 
@@ -28,13 +30,43 @@ class Vendor:
     codes: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     adjusted: str | None = None
     shows_splits: bool = False
+    factor_files: bool = False
     unsigned: bool = False
     book_after_trade: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """The columns of files without a header. vendors.toml explains the fields."""
+
+    name: str
+    columns: Sequence[str] = ()
+    file: str = ""
+    equities: bool = False
+    stamp: str = ".*"
+    unit: str | None = None
+    scale: int = 1
+    partner: Sequence[str] = ()
+    kind: str | None = None
 
 
 @cache
 def _known() -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_name("vendors.toml").read_text(encoding="utf-8"))
+
+
+def layouts_for(path: str) -> list[Layout]:
+    """Return the layouts that a file with this path could have."""
+    name = path.rpartition("/")[2]
+    is_pair = is_named("crypto_pair", name) or is_named("currencies", name)
+    is_equity = not (is_pair or re.search(_known()["not_an_equity"], path, re.IGNORECASE))
+    return [
+        layout
+        for layout in (Layout(**entry) for entry in _known()["layouts"])
+        if re.search(layout.file, name, re.IGNORECASE)
+        and (is_equity or not layout.equities)
+        and (date_in(name) or not layout.unit)
+    ]
 
 
 def recognise(
