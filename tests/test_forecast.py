@@ -152,6 +152,11 @@ def test_many_weak_columns_are_used_together():
     assert explained(found, columns, expected) > 4 / 16
 
 
+def test_a_history_too_short_to_search_says_so():
+    a = np.random.default_rng(8).standard_normal((59, 3))
+    assert "too few ticks" in fit({"a": a}, a).findings["sentence"]
+
+
 def test_doubt_sets_a_forecast_aside_and_takes_it_back():
     doubt, expected = Doubt(), np.array([1.0, 1.0])
     # Each move of 0 against a forecast of 1 adds 1/2, and each move of 1 takes as much away.

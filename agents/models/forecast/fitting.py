@@ -26,6 +26,7 @@ HORIZONS = (8, 1, 40)
 NEWS = 0.05
 LEAST_DISPERSION = 0.01
 NAMED_FEATURES = 5
+TOO_SHORT = "Has seen too few ticks to look for an edge, which takes about 80."
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,9 @@ class Fit:
     findings: dict[str, Any]
 
 
-def nothing_found(samples: int, ended: bool = False) -> Fit:
-    sentence = f"Found no edge beyond chance in {samples:,} samples"
-    sentence = f"Found an edge that has since ended, in {samples:,} samples" if ended else sentence
+def nothing_found(samples: int = 0, sentence: str = TOO_SHORT) -> Fit:
     findings = {"found": False, "features": [], "model": None, "t": None, "correlation": None}
-    return Fit(Forecast.of_nothing(), findings | {"samples": samples, "sentence": f"{sentence}."})
+    return Fit(Forecast.of_nothing(), findings | {"samples": samples, "sentence": sentence})
 
 
 def fit_forecast(
@@ -52,6 +51,8 @@ def fit_forecast(
     searched too.
     """
     samples, ended = int(np.isfinite(moves).sum()), False
+    if np.isfinite(moves).any(axis=1).sum() < FEWEST_TICKS:
+        return nothing_found(samples)
     brought = {place for place, name in features.items() if name not in FEATURES}
     searches = [(int(len(moves) * (1 - part)), share) for part, share in LATEST_PARTS]
     while searches:
@@ -74,7 +75,8 @@ def fit_forecast(
         strengths = np.abs(model.weights) * np.sqrt(np.einsum("pti,pti->p", values, values))
         terms = [model.terms[place] for place in np.argsort(-strengths)]
         return Fit(forecast, _describe(evidence, terms, model.held_out, model.t, features))
-    return nothing_found(samples, ended)
+    outcome = "an edge that has since ended," if ended else "no edge beyond chance"
+    return nothing_found(samples, f"Found {outcome} in {samples:,} samples.")
 
 
 def _end_of_edge(evidence: Evidence, held_out: Floats) -> int | None:

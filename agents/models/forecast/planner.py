@@ -71,7 +71,7 @@ class Planner(Scriptable):
         self.seen = SeenTicks(self.terms)
         share = 1 if self.settings.learning.reward else PLANNING_SHARE
         self.planning_steps = self.settings.rehearsal.steps or int(share * self.rehearsal_steps)
-        self.plan = self.pupil = self._plan_for(nothing_found(0), 1.0)
+        self.plan = self.pupil = self._plan_for(nothing_found(), 1.0)
         self._features = self._candidates()
         self._means = RunningMeans(len(self.terms.instruments), len(self.terms.market_features))
         self._doubt = Doubt()
