@@ -99,7 +99,7 @@ class Pricing:
         obs = step.obs
         payments = _payments(obs.rules, obs.quotes, step.next_obs.quotes, step.outcome)
         if self._payments.weights is not None or payments.any():
-            scale = self._encoder.scale(obs)
+            scale = self._encoder.task.scale(obs)
             target, inputs = step.executed / scale, self._inputs(states)
             held = [inputs * np.maximum(sign * target, 0) for sign in (1, -1)]
             regressors = np.vstack([*held, np.abs(target - states[HELD]), inputs[-1]])

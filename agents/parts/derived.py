@@ -8,12 +8,9 @@ import numpy as np
 from ...simulator.core.observation import Observation
 from ...simulator.core.order import ASK, BID
 from ...simulator.support.kernels import Floats
+from .tasks import side
 
 WIDEST_SPREAD = 8.0
-
-
-def side(obs: Observation) -> Floats:
-    return 1 - 2 * obs.quotes["buying"]
 
 
 def price_step(obs: Observation) -> Floats:

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 from ...simulator.core.terms import Terms
 from ...simulator.settings.learning import LearningSettings
 from ...simulator.support.errors import InputError
+from .tasks import task_of
 
 
 class Layout(NamedTuple):
@@ -24,16 +25,14 @@ class Layout(NamedTuple):
 
     @classmethod
     def choose(cls, terms: Terms, learning: LearningSettings, plans_impact: bool) -> Self:
-        orders, shown, derived = learning.order_kind(terms), _market_features(terms), []
+        orders, task = learning.order_kind(terms), task_of(terms)
+        shown, derived = _market_features(terms), []
         # A user's reward cannot be worked out for an action that was not taken.
         counterfactuals = learning.counterfactuals and not learning.reward
-        if orders == "taking" and terms.order_ticks:
-            derived += ["buying"] * (terms.side == "both")
-            lingers = terms.decay * min(terms.transient) > 0
-            derived += ["average_position"] * (lingers and plans_impact)
-        elif orders != "taking" and not terms.quote_menu:
-            derived += ["book_imbalance", "spread_steps", "ask_queue"]
-            derived += ["bid_queue"] * (not terms.order_ticks)
+        if orders == "taking":
+            derived = task.taking_features(plans_impact)
+        elif not terms.quote_menu:
+            derived = ["book_imbalance", "spread_steps", *task.queues]
         if orders != "taking" and not terms.synthetic:
             # A few days hold too little to tell which of many features matter.
             wanted = {"time_left", "linear_cost", *(learning.features or ())}
@@ -42,21 +41,12 @@ class Layout(NamedTuple):
             if name not in shown + derived:
                 names = ", ".join(_market_features(terms) + derived)
                 raise InputError(f"learning.features has {name!r}. Choose among: {names}")
-        menu = own_menu(terms)
-        lowest = 0.0 if terms.order_ticks else max(menu[0], terms.lowest_target)
-        return cls(orders, counterfactuals, shown, derived, lowest, menu[-1])
+        return cls(orders, counterfactuals, shown, derived, *task.ends)
 
     @classmethod
     def of_format_1(cls, terms: Terms, learning: LearningSettings) -> Self:
-        lowest = 0.0 if terms.order_ticks else -1.0
-        return cls(
-            "taking", learning.counterfactuals, _market_features(terms), [], lowest, 1.0, True
-        )
-
-
-def own_menu(terms: Terms) -> list[float]:
-    """A learner works every parent order as a sale. A purchase is its mirror image."""
-    return sorted({abs(target) for target in terms.menu}) if terms.order_ticks else terms.menu
+        shown, lowest = _market_features(terms), task_of(terms).floor
+        return cls("taking", learning.counterfactuals, shown, [], lowest, 1.0, True)
 
 
 def _market_features(terms: Terms) -> list[str]:

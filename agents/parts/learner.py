@@ -58,7 +58,7 @@ class Learner(Agent):
         self.space = self.source.space
         self.training_steps = min(type(self).training_steps, self.source.enough_steps)
         self.rehearsal_steps = min(type(self).rehearsal_steps, self.source.enough_steps // 2)
-        self.gamma = 1.0 if self.encoder.episodic else learning.gamma
+        self.gamma = learning.gamma if self.encoder.task.discounted else 1.0
         self.steps = self.updates = 0
         self.figures: dict[str, float] = {}
         # Each object whose state belongs in a checkpoint, by name.
@@ -163,7 +163,8 @@ class Learner(Agent):
 
     def _transitions(self, step: Step, after: Step, states: tuple[Floats, Floats]) -> Transitions:
         reward = self._own_reward(step) if self._reward else step.reward
-        batch = transitions(step, after, states, reward, self.encoder.scale(step.obs), self.gamma)
+        scale = self.encoder.task.scale(step.obs)
+        batch = transitions(step, after, states, reward, scale, self.gamma)
         return self.source.complete(step, after, batch)
 
     def _own_reward(self, step: Step) -> Floats:

@@ -12,11 +12,12 @@ from ...simulator.support.errors import InputError
 from ...simulator.support.kernels import Floats, Records, kernel
 from ..contract import Decision, Limit, Step
 from ..models.pricing import trade_cost
-from .derived import price_step, side
+from .derived import price_step
 from .experience import LARGEST_REWARD, Transitions
 from .exploration import draw_indices
 from .spaces import BARRED, SLACK, argmax
 from .states import CLOSING, HELD, LINEAR, MAX_PURCHASE, MAX_SALE, Encoder
+from .tasks import side
 
 # Where a maker quotes, in price steps behind the best price.
 STEPS_BEHIND = (-1.0, 0.0, 1.0, 3.0)
@@ -121,7 +122,9 @@ class TwoSided(Quotes):
     def costs(self, states: Floats, curve: Floats) -> Floats:
         held, trades = states[HELD], states[CLOSING] == 0
         may_buy = trades & (states[MAX_PURCHASE] > 0) & (held + self.lot / 2 < 1)
-        may_sell = trades & (states[MAX_SALE] > 0) & (held - self.lot / 2 > self.encoder.lowest)
+        may_sell = (
+            trades & (states[MAX_SALE] > 0) & (held - self.lot / 2 > self.encoder.task.lowest)
+        )
         barred = np.zeros((2, len(self._behind), len(held)), np.float32)
         barred[0, :-1], barred[1, :-1] = BARRED * ~may_buy, BARRED * ~may_sell
         if not self.encoder.terms.quote_menu:
@@ -131,7 +134,7 @@ class TwoSided(Quotes):
         return costs.reshape(-1, len(held))
 
     def size(self, obs: Observation) -> Floats:
-        return self.lot * self.encoder.scale(obs)
+        return self.lot * self.encoder.task.scale(obs)
 
     def orders(self, obs: Observation, actions: Floats) -> Decision:
         levels, size = self.levels[:, actions], self.size(obs)

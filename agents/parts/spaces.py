@@ -16,7 +16,6 @@ from ..contract import Decision, Step
 from ..models.pricing import trade_cost
 from .experience import Transitions
 from .exploration import draw_indices
-from .layout import own_menu
 from .states import CLOSING, HELD, MAX_PURCHASE, MAX_SALE, UNLIMITED, Encoder
 
 # The cost of an action that is not open. Finite, so that 0 × cost stays 0.
@@ -36,11 +35,11 @@ class Menu:
 
     def __init__(self, encoder: Encoder, one_step: bool) -> None:
         self.encoder = encoder
-        self.actions = self.positions = np.array(own_menu(encoder.terms), np.float32)
+        self.actions = self.positions = np.array(encoder.task.menu, np.float32)
         self.flat = int(np.abs(self.actions).argmin())
         self._gap = float(np.diff(self.actions).max(initial=0.0))
         self._stride = self._gap if one_step else UNLIMITED
-        self._rules = np.array([self._gap, self._stride, encoder.lowest], np.float32)
+        self._rules = np.array([self._gap, self._stride, encoder.task.lowest], np.float32)
 
     def index(self, actions: Floats) -> Floats:
         return nearest(self.actions, actions.ravel()).reshape(actions.shape)
@@ -101,7 +100,7 @@ class Menu:
         return Decision(self._targets(obs, actions), fallback)
 
     def _targets(self, obs: Observation, actions: Floats) -> Floats:
-        return actions * self.encoder.scale(obs)
+        return actions * self.encoder.task.scale(obs)
 
 
 class Interval(Menu):

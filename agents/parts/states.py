@@ -5,8 +5,6 @@ features. Positions are fractions of the largest one that the learner may hold, 
 reward units, so one set of defaults suits any market.
 """
 
-from functools import lru_cache
-
 import numpy as np
 
 from ...simulator.core.costs import cost_curve
@@ -14,9 +12,10 @@ from ...simulator.core.observation import SEEN, Observation
 from ...simulator.core.risk import reach
 from ...simulator.core.terms import COST_FEATURES, Terms
 from ...simulator.support.kernels import Floats, Records, kernel
-from .derived import DERIVED, side
+from .derived import DERIVED
 from .layout import Layout
 from .scaling import Scaler
+from .tasks import task_of
 
 LINEAR, ROOT, QUADRATIC, RISK, HELD, MAX_SALE, MAX_PURCHASE, CLOSING, FEATURES = range(9)
 UNLIMITED = 4.0
@@ -26,13 +25,11 @@ class Encoder:
     """The first `market_width` features do not depend on the position. Only those are scaled."""
 
     def __init__(self, terms: Terms, layout: Layout) -> None:
-        self.terms, self.layout = terms, layout
+        self.terms, self.layout, self.task = terms, layout, task_of(terms)
         account = terms.features[terms.columns["position"] :]
         self.names = (*layout.shown, *layout.derived, *account)
         self.market_width = len(self.names) - len(account)
         self.scaler = Scaler(self.market_width)
-        self.episodic = terms.order_ticks is not None
-        self.lowest = 0.0 if self.episodic else terms.lowest_target
         self.usual_costs = np.zeros(len(COST_FEATURES), np.float32)
         costs = COST_FEATURES if terms.varying_costs else ()
         sources = (
@@ -45,44 +42,20 @@ class Encoder:
     def row(self, name: str) -> int:
         return FEATURES + self.names.index(name)
 
-    def scale(self, obs: Observation) -> Floats:
-        """Return the learner's full position, as a fraction of the account's largest one.
-
-        It is -1 for a purchase. Under a limit on leverage, each instrument has an equal share.
-        """
-        terms = self.terms
-        if terms.side != "sell":
-            return side(obs)
-        if self.episodic or terms.max_leverage is None:
-            return _repeated(1.0, len(obs.rows))
-        if terms.follows_equity:
-            return _repeated(min(terms.max_leverage, 1.0), len(obs.rows))
-        equity = terms.capital if obs.rehearsal else max(obs.equity, 1e-9 * terms.capital)
-        allowed = terms.max_leverage * equity / len(terms.instruments)
-        return allowed / np.maximum(obs.rules["max_position"] * np.abs(obs.mid), allowed)
-
     def encode(self, obs: Observation) -> Floats:
         if not self.terms.varying_costs:
             _first_curve(obs.rules, obs.quotes, self.usual_costs)
-        states = self._states(obs.rows, obs.rules, obs.quotes, self.scale(obs))
-        for row, name in enumerate(self.layout.derived, FEATURES + len(self.layout.shown)):
-            states[row] = DERIVED[name](obs)
-        return states
+        return self._states(obs)
 
     def encode_rows(self, rows: Floats) -> tuple[Floats, Floats]:
         """Return the states of bare rows, as if of the first instrument, and their scale."""
         terms, quotes = self.terms, np.zeros(len(rows), SEEN)
         quotes["position"] = rows[:, terms.columns["position"]]
-        if terms.order_ticks:
-            quotes["closing"] = rows[:, terms.columns["time_left"]] < 1.5 / terms.order_ticks
-            quotes["buying"] = quotes["position"] < 0
+        self.task.infer_quotes(rows, quotes)
         rules = terms.rules[:1].repeat(len(rows))
         quotes["mid"], quotes["shift"] = rules["reference_price"], np.nan
         obs = Observation(0, 0, rows, quotes, terms, 0.0, terms.capital, rules)
-        states, scale = self._states(rows, rules, quotes, self.scale(obs)), self.scale(obs)
-        for name in self.layout.derived:
-            states[self.row(name)] = DERIVED[name](obs)
-        return states, scale
+        return self._states(obs), self.task.scale(obs)
 
     def holding(self, states: Floats, held: Floats) -> Floats:
         """Return the states had each of [alternatives, batch] been held, side by side."""
@@ -90,18 +63,16 @@ class Encoder:
         states[HELD] = states[FEATURES + self.market_width] = held.ravel()
         return states
 
-    def _states(self, rows: Floats, rules: Records, quotes: Records, scale: Floats) -> Floats:
+    def _states(self, obs: Observation) -> Floats:
+        rules, scale = obs.rules, self.task.scale(obs)
         if self.layout.shared_reach and self.terms.max_order:
             rules = rules.copy()
             rules["max_position"] = min(self.terms.max_position)
-        states = _gather(rows, self._columns, self.usual_costs)
-        _restate(rules, quotes, scale, self.lowest, FEATURES + self.market_width, states)
+        states = _gather(obs.rows, self._columns, self.usual_costs)
+        _restate(rules, obs.quotes, scale, self.task.lowest, FEATURES + self.market_width, states)
+        for row, name in enumerate(self.layout.derived, FEATURES + len(self.layout.shown)):
+            states[row] = DERIVED[name](obs)
         return states
-
-
-@lru_cache(8)
-def _repeated(value: float, count: int) -> Floats:
-    return np.full(count, value)
 
 
 @kernel
