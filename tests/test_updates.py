@@ -123,15 +123,25 @@ def test_sac_losses_and_entropy_weight():
     agent.rng = noiseless()
     # The action is 0.5 and the deviation 1 / e. tanh's slope there is 0.75.
     make_constant(agent.actor.current, math.atanh(0.5), 0)
-    make_constant(agent.critic.network.current, 1, 4)
-    make_constant(agent.critic.network.target, 3, 2)
+    # Each twin gives a level and a slope. The action taken, 1, is worth 1 and 4 to the critics.
+    # The actor's is worth 0.5 and 3 to them, and 3 and 2 to their targets.
+    make_constant(agent.critic.network.current, 0, 1, 2, 2)
+    make_constant(agent.critic.network.target, 2, 2, 4, -4)
     agent.update(transition(agent))
     entropy = -1 + math.log(0.75)
     target = 2 + 0.9 * (min(3, 2) + 0.05 * entropy)
     assert agent.metrics()["loss"] == approx(((target - 1) ** 2 + (target - 4) ** 2) / 2, rel=1e-5)
-    assert agent.metrics()["policy_loss"] == approx(-(min(1, 4) + 0.05 * entropy), rel=1e-5)
+    assert agent.metrics()["policy_loss"] == approx(-(min(0.5, 3) + 0.05 * entropy), rel=1e-5)
     # With a unit normal's 1.42 the entropy is more than 1 above its target, so alpha falls.
     assert agent.alpha == approx(0.05 * math.exp(-0.005))
+
+
+@pytest.mark.parametrize(("slope", "target"), [(1, 0.5), (-1, 0.25)])
+def test_textbook_sac_trades_only_where_its_critics_prefer_that_to_holding(slope, target):
+    agent = chain_agent("sac", **TEXTBOOK)
+    make_constant(agent.actor.average, math.atanh(0.5), 0)
+    make_constant(agent.critic.network.average, 0, slope, 0, slope)
+    assert agent.greedy(states_of(agent, [[0, 0.25]])) == approx([target])
 
 
 def test_a_continuous_critic_learns_a_target_that_was_not_held():

@@ -14,7 +14,7 @@ from ...simulator.support.kernels import Floats
 from ..contract import Step
 from ..parts.experience import Transitions
 from ..parts.layout import Layout
-from ..parts.network import Weights, pick
+from ..parts.network import pick
 from ..parts.spaces import BARRED
 from .dqn import DQN
 
@@ -39,11 +39,10 @@ class CQL(DQN):
         self.holds += np.bincount(self.space.index(batch.action), minlength=len(self.holds))
         super().absorb(step, batch)
 
-    def values(self, states: Floats, weights: Weights | None = None) -> Floats:
+    def supported(self, values: Floats) -> Floats:
         unsupported = self.holds < FEWEST_HOLDS
         # Being flat needs no evidence.
         unsupported[self.space.flat] = False
-        values = super().values(states, weights)
         values[unsupported] = -BARRED
         return values
 

@@ -4,11 +4,11 @@ import torch
 from torch.nn import functional
 
 from ...simulator.support.kernels import Floats
-from ..parts.critics import CRITICS
+from ..parts.continuous import ActorCritic
 from ..parts.distributions import normal_from
 from ..parts.experience import Transitions
-from ..parts.network import descend
-from ..parts.neural import Recipe, ReplayLearner
+from ..parts.network import mean
+from ..parts.neural import Recipe
 
 NOISE = 0.2
 # Deep in tanh's tails the actor gets no gradient and could never come back.
@@ -21,22 +21,9 @@ RECIPES = {
 }
 
 
-class DDPG(ReplayLearner):
-    rehearsal_steps = 1_000_000
+class DDPG(ActorCritic):
     training_steps = 2_000_000
     recipes = RECIPES
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.actor = self.add_network("actor", self.all_features, self.space.dimensions)
-        self.critic = CRITICS[self.source.critic](self, twins=1)
-
-    def continuous(self) -> bool:
-        return True
-
-    def greedy(self, states: Floats) -> Floats:
-        inputs = self.inputs(states, self.all_features)
-        return self.critic.greedy(states, inputs, self.actor.average(inputs).tanh())
 
     def sample(self, states: Floats, uniform: Floats) -> tuple[Floats, None]:
         lean = self.actor.current(self.inputs(states, self.all_features)).tanh()
@@ -47,7 +34,7 @@ class DDPG(ReplayLearner):
 
     def next_value(self, states: Floats) -> Floats:
         inputs = self.inputs(states, self.all_features)
-        return self.critic.target(states, inputs, self.actor.target(inputs).tanh()).numpy()
+        return self.critic.target(states, inputs, self.actor.target(inputs).tanh())
 
     def update(self, batch: Transitions) -> None:
         actions, rewards = self.source.rewards(batch)
@@ -60,12 +47,6 @@ class DDPG(ReplayLearner):
         outputs = self.actor.online(inputs)
         taught, climbed = self.critic.online(states, inputs, actions, outputs.tanh())
         critic_loss = functional.mse_loss(taught, torch.from_numpy(targets).expand_as(taught))
-        actor_loss = (SATURATION_PENALTY * outputs.square() - climbed).mean()
-
-        actor_rate = self.rate * self.recipe.actor_ratio
-        descend(
-            critic_loss + actor_loss, (self.critic.network, self.rate), (self.actor, actor_rate)
-        )
-        self.critic.network.update_target(self.recipe.tau)
+        actor_loss = mean(SATURATION_PENALTY * outputs.square() - climbed)
+        self.descend(critic_loss, actor_loss)
         self.actor.update_target(self.recipe.tau)
-        self.note_loss(critic_loss.item(), policy_loss=actor_loss.item(), value=-actor_loss.item())

@@ -15,7 +15,7 @@ RECIPES = {
         hidden=(16, 16), batch=1_024, rate=0.02, halving=100, momentum=0.5, tau=0.8
     ),
     "sampled": Recipe(hidden=(32, 32), batch=512, rate=0.004, halving=2_000, tau=0.05),
-    "fills": Recipe(hidden=(32, 32), batch=1_024, rate=0.01, halving=200, momentum=0.7, tau=0.3),
+    "fills": Recipe(hidden=(32, 32), batch=1_024, rate=0.02, halving=200, momentum=0.5, tau=0.8),
     "queues": Recipe(hidden=(16, 16), batch=1_024, rate=0.01, halving=300, momentum=0.7, tau=0.3),
 }
 
@@ -29,17 +29,23 @@ class DQN(ReplayLearner):
     def __init__(self) -> None:
         super().__init__()
         self.q = self.add_network("q", self.source.width, len(self.space.actions))
-        self.policy = ValuePolicy(self, self.values)
+        self.policy = ValuePolicy(self)
 
     def values(self, states: Floats, weights: Weights | None = None) -> Floats:
         """Return Q as [actions, batch], by default from the weights that act."""
-        return (weights or self.q.average)(self.inputs(states, self.source.width)).numpy()
+        inputs = self.inputs(states, self.source.width)
+        return self.supported((weights or self.q.average)(inputs).numpy())
+
+    def supported(self, values: Floats) -> Floats:
+        """Bar the actions of which too little is known. Online, there are none."""
+        return values
 
     def greedy(self, states: Floats) -> Floats:
-        return self.policy.greedy(states)
+        values = self.q.average.greedy_outputs(self.inputs(states, self.source.width))
+        return self.policy.greedy(states, self.supported(values))
 
     def sample(self, states: Floats, uniform: Floats) -> tuple[Floats, None]:
-        return self.policy.sample(states, uniform), None
+        return self.policy.sample(states, self.values(states), uniform), None
 
     def update(self, batch: Transitions) -> None:
         values = self.q.online(self.inputs(batch.states, self.source.width))

@@ -56,7 +56,7 @@ class QLearning(Learner):
         super().__init__()
         halving, self._most_bins = RECIPES[self.source.recipe]
         self.halving = halving * self.settings.learning.rate
-        self.policy = ValuePolicy(self, self.values, self._visits)
+        self.policy = ValuePolicy(self, self._visits)
         self._given = list(map(self.encoder.names.index, self.settings.learning.features or ()))
         self._sample = ReplayBuffer(LAST_REVIEW)
         self._next_review: float = FIRST_REVIEW
@@ -66,10 +66,10 @@ class QLearning(Learner):
         return self.table.take(self._cells(states), axis=1).astype(np.float32)
 
     def greedy(self, states: Floats) -> Floats:
-        return self.policy.greedy(states)
+        return self.policy.greedy(states, self.values(states))
 
     def sample(self, states: Floats, uniform: Floats) -> tuple[Floats, None]:
-        return self.policy.sample(states, uniform), None
+        return self.policy.sample(states, self.values(states), uniform), None
 
     def next_values(self, batch: Transitions, actions: Floats) -> Floats:
         return self.source.greedy_values(batch, actions, self.values)

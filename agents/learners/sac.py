@@ -10,14 +10,16 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...simulator.support.kernels import Floats
-from ..parts.critics import CRITICS
+from ..parts.continuous import ActorCritic
 from ..parts.distributions import UNIT_NORMAL_ENTROPY, normal_from
 from ..parts.experience import Transitions
-from ..parts.network import descend
-from ..parts.neural import Recipe, ReplayLearner
+from ..parts.network import mean
+from ..parts.neural import Recipe
 
 ALPHA_RANGE = (1e-4, 1.0)
 ALPHA_RATE = 0.005
+# Tensors, since torch takes longer to convert a number than to subtract it.
+ONE, JUST_OVER_ONE = torch.tensor([1, 1 + 1e-6])
 RECIPES = {
     "counterfactual": Recipe(
         hidden=(32, 32), batch=1_024, rate=0.01, halving=120, actor_ratio=5, momentum=0.5, tau=0.5
@@ -39,70 +41,59 @@ ENTROPIES = {
 
 
 def squashed_gaussian(outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-    """Return tanh(mean + deviation · noise), and its entropy less a unit normal's.
+    """Return tanh(centre + deviation · noise), and its entropy less a unit normal's.
 
     That entropy stands for −log π(a | s), with noise² replaced by its mean.
     """
-    mean, log_deviation = outputs.chunk(2)
-    log_deviation = (log_deviation - 1).clamp(-6.0, 1.0)
-    lean = torch.addcmul(mean, log_deviation.exp(), noise).tanh()
-    return lean, (log_deviation + (1 + 1e-6 - lean.square()).log()).sum(0)
+    centre, log_deviation = outputs.chunk(2)
+    log_deviation = functional.hardtanh(log_deviation - ONE, -6.0, 1.0)
+    lean = torch.addcmul(centre, log_deviation.exp(), noise).tanh()
+    tanh_slope = torch.addcmul(JUST_OVER_ONE, lean, lean, value=-1)
+    return lean, (log_deviation + tanh_slope.log()).sum(0)
 
 
-class SAC(ReplayLearner):
-    rehearsal_steps = 1_000_000
+class SAC(ActorCritic):
     training_steps = 4_000_000
     recipes = RECIPES
+    twins = actor_outputs = 2
 
     def __init__(self) -> None:
         super().__init__()
-        self.actor = self.add_network("actor", self.all_features, 2 * self.space.dimensions)
-        self.critic = CRITICS[self.source.critic](self, twins=2)
         self.alpha, target_entropy = ENTROPIES[self.source.recipe]
         self.target_entropy = target_entropy + math.log(self.settings.exploration.entropy)
 
-    def continuous(self) -> bool:
-        return True
-
-    def greedy(self, states: Floats) -> Floats:
-        inputs = self.inputs(states, self.all_features)
-        mean, _ = self.actor.average(inputs).chunk(2)
-        return self.critic.greedy(states, inputs, mean.tanh())
+    def critic_form(self) -> str:
+        form = self.source.critic
+        return "sloped" if form == "joint" and not self.encoder.layout.format_1 else form
 
     def sample(self, states: Floats, uniform: Floats) -> tuple[Floats, None]:
         outputs = self.actor.current(self.inputs(states, self.all_features))
         lean, _ = squashed_gaussian(outputs, normal_from(uniform, self.space.dimensions))
         return self.space.action_of(states, lean.numpy()), None
 
-    def soft_value(self, noise: Tensor, states: Floats) -> Floats:
+    def soft_value(self, noise: Floats, states: Floats) -> Floats:
         """Return min Q_target(s, a) − α · log π(a | s) for a drawn from the actor."""
         inputs = self.inputs(states, self.all_features)
         # A transition's alternative next states share its noise, which then cancels between them.
-        noise = noise.tile(states.shape[1] // noise.shape[1])
-        lean, entropy = squashed_gaussian(self.actor.current(inputs), noise)
-        return (self.critic.target(states, inputs, lean) + self.alpha * entropy).numpy()
+        shared = torch.from_numpy(np.hstack([noise] * (states.shape[1] // noise.shape[1])))
+        lean, entropy = squashed_gaussian(self.actor.current(inputs), shared)
+        return self.critic.target(states, inputs, lean) + self.alpha * entropy.numpy()
 
     def update(self, batch: Transitions) -> None:
         shape = (2, self.space.dimensions, len(batch.action))
-        noise, next_noise = torch.from_numpy(self.rng.standard_normal(shape, np.float32))
+        noise, next_noise = self.rng.standard_normal(shape, np.float32)
         actions, rewards = self.source.rewards(batch)
         next_values = self.source.next_values(batch, actions, partial(self.soft_value, next_noise))
         targets = torch.from_numpy(rewards + batch.discount * next_values)
 
         states = self.source.practice(batch.states, actions)
         inputs = self.inputs(states, self.all_features)
-        lean, entropy = squashed_gaussian(self.actor.online(inputs), noise)
+        lean, entropy = squashed_gaussian(self.actor.online(inputs), torch.from_numpy(noise))
         taught, climbed = self.critic.online(states, inputs, actions, lean)
         critic_loss = functional.mse_loss(taught, targets.expand_as(taught))
-        actor_loss = -(climbed + self.alpha * entropy).mean()
-
-        actor_rate = self.rate * self.recipe.actor_ratio
-        descend(
-            critic_loss + actor_loss, (self.critic.network, self.rate), (self.actor, actor_rate)
-        )
-        self.critic.network.update_target(self.recipe.tau)
-        self.note_loss(critic_loss.item(), policy_loss=actor_loss.item(), value=-actor_loss.item())
-        self.tune_alpha(entropy.detach().mean().item() / len(lean) + UNIT_NORMAL_ENTROPY)
+        actor_loss = -mean(climbed.add(entropy, alpha=self.alpha))
+        self.descend(critic_loss, actor_loss)
+        self.tune_alpha(mean(entropy.detach()).item() / len(lean) + UNIT_NORMAL_ENTROPY)
 
     def tune_alpha(self, entropy: float) -> None:
         """Step log α towards the weight at which the policy has the target entropy."""

@@ -21,16 +21,16 @@ class ValuePolicy:
     for each position held.
     """
 
-    def __init__(self, learner: Learner, q: Values, visits: Values | None = None) -> None:
-        self._learner, self._space, self._q, self._visits = learner, learner.space, q, visits
+    def __init__(self, learner: Learner, visits: Values | None = None) -> None:
+        self._learner, self._space, self._visits = learner, learner.space, visits
         self._tries = np.zeros((len(self._space.actions), len(self._space.positions)))
         learner.parts["tries"] = self
 
-    def greedy(self, states: Floats) -> Floats:
-        return self._space.actions[argmax(self._scores(states))]
+    def greedy(self, states: Floats, values: Floats) -> Floats:
+        return self._space.actions[argmax(self._scores(states, values))]
 
-    def sample(self, states: Floats, uniform: Floats) -> Floats:
-        learner, scores = self._learner, self._scores(states)
+    def sample(self, states: Floats, values: Floats, uniform: Floats) -> Floats:
+        learner, scores = self._learner, self._scores(states, values)
         exploration = learner.settings.exploration
         if learner.method == "epsilon-greedy":
             return self._space.actions[argmax(scores)]
@@ -52,5 +52,5 @@ class ValuePolicy:
     def load_state(self, state: Any) -> None:
         self._tries[:] = state
 
-    def _scores(self, states: Floats) -> Floats:
-        return self._q(states) - self._learner.source.costs(states)
+    def _scores(self, states: Floats, values: Floats) -> Floats:
+        return values - self._learner.source.costs(states)

@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...simulator.support.kernels import Floats
+from ...simulator.support.kernels import Floats, kernel
 from .exploration import draw_indices
+from .network import floored_log_softmax
 from .sources import Sampled
 from .spaces import argmax
 from .states import HELD
@@ -41,8 +42,10 @@ class Softmax:
             self._sums = torch.tensor(source.space.logit_sums)
             self.outputs = self._sums.shape[1]
 
-    def mode(self, outputs: Tensor, context: Floats) -> Floats:
-        return self._space.actions[argmax(self._scores(outputs).numpy() - context)]
+    def mode(self, outputs: Floats, context: Floats) -> Floats:
+        return self._space.actions[
+            argmax(self._scores(torch.from_numpy(outputs)).numpy() - context)
+        ]
 
     def draw(self, outputs: Tensor, context: Floats, temperature: float, uniform: Floats) -> Draw:
         log_probs = self._log_probs(outputs, torch.from_numpy(context), temperature)
@@ -57,14 +60,13 @@ class Softmax:
         """Return each choice's log probability, and the entropy, with gradients."""
         log_probs = self._log_probs(outputs, context, temperature)
         entropy = -(log_probs.exp() * log_probs).sum(0)
-        return log_probs.gather(0, choice.long()[None])[0], entropy
+        return log_probs.gather(0, choice.long()[None]).squeeze(0), entropy
 
     def _scores(self, outputs: Tensor) -> Tensor:
         return outputs if self._sums is None else self._sums @ outputs
 
     def _log_probs(self, outputs: Tensor, costs: Tensor, temperature: Tensor | float) -> Tensor:
-        # The floor keeps exp() out of the subnormal numbers, where it is many times slower.
-        return ((self._scores(outputs) - costs) / temperature).log_softmax(0).clamp(min=-30.0)
+        return floored_log_softmax((self._scores(outputs) - costs) / temperature)
 
 
 class Gaussian:
@@ -77,15 +79,16 @@ class Gaussian:
     def context(self, states: Floats) -> Floats:
         return np.stack([states[HELD], *self._space.bounds(states)])
 
-    def mode(self, outputs: Tensor, context: Floats) -> Floats:
+    def mode(self, outputs: Floats, context: Floats) -> Floats:
         held, low, high = context
-        return (held + outputs.numpy()[0]).clip(low, high)
+        return (held + outputs[0]).clip(low, high)
 
     def draw(self, outputs: Tensor, context: Floats, temperature: float, uniform: Floats) -> Draw:
         held, low, high = context
         noise = normal_from(uniform)[0].numpy()
         choice = held + outputs.numpy()[0] + self._deviation(temperature) * noise
-        return Draw(choice.clip(low, high), choice, -0.5 * noise**2, self.mode(outputs, context))
+        mode = self.mode(outputs.numpy(), context)
+        return Draw(choice.clip(low, high), choice, -0.5 * noise**2, mode)
 
     def log_prob(
         self, outputs: Tensor, context: Tensor, temperature: Tensor, choice: Tensor
@@ -103,5 +106,14 @@ class Gaussian:
 
 def normal_from(uniform: Floats, dimensions: int = 1) -> Tensor:
     """Return normal draws, [dimensions, batch]. Further ones come from the later digits."""
-    digits = np.float32(1_024) ** np.arange(dimensions, dtype=np.float32)[:, None]
-    return torch.special.ndtri(torch.from_numpy(uniform * digits % 1).clamp(1e-6, 1 - 1e-6))
+    return torch.special.ndtri(torch.from_numpy(_later_digits(uniform, dimensions)))
+
+
+@kernel
+def _later_digits(uniform: Floats, dimensions: int) -> Floats:
+    draws = np.empty((dimensions, len(uniform)), np.float32)
+    for dimension in range(dimensions):
+        for i in range(len(uniform)):
+            shifted = uniform[i] * np.float32(1_024**dimension)
+            draws[dimension, i] = min(max(shifted - np.floor(shifted), 1e-6), 1 - 1e-6)
+    return draws

@@ -11,8 +11,9 @@ from .tasks import task_of
 class Layout(NamedTuple):
     """shown are the market's features that the learner sees, and derived are features of its own.
 
-    lowest and highest are the ends of a continuous learner's range. With shared_reach, each order
-    is held to what the smallest instrument allows, as checkpoints of format 1 were trained.
+    lowest and highest are the ends of a continuous learner's range. A learner of format_1 goes
+    on as it was trained: each order is held to what the smallest instrument allows, and SAC's
+    sampled critics have no slope.
     """
 
     orders: str
@@ -21,7 +22,7 @@ class Layout(NamedTuple):
     derived: list[str]
     lowest: float
     highest: float
-    shared_reach: bool = False
+    format_1: bool = False
 
     @classmethod
     def choose(cls, terms: Terms, learning: LearningSettings, plans_impact: bool) -> Self:

@@ -4,6 +4,7 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ import torch
 from torch import Tensor
 
 from ...simulator.support.errors import InputError
-from ...simulator.support.kernels import Floats, kernel
+from ...simulator.support.kernels import Floats, in_place
+from .forward import forward
 
 FIRST_LAYER_SCALE, LAST_LAYER_SCALE = 0.3, 0.1
 ADAM_BETA_2, ADAM_EPSILON = 0.99, 1e-8
@@ -41,12 +43,18 @@ class Weights(ABC):
     def over(self, flat: Tensor, trained: bool = False) -> "Weights":
         """Return the same network over another flat tensor."""
 
+    def greedy_outputs(self, x: Tensor) -> Floats:
+        """Return the outputs that greedy actions rest on. Of twins, these are their mean."""
+        outputs = self(x).numpy()
+        return outputs.mean(axis=0) if outputs.ndim == 3 else outputs
+
 
 class Layers(Weights):
     def __init__(self, flat: Tensor, shapes: Sequence[tuple[int, ...]], trained: bool) -> None:
         super().__init__(flat, shapes, trained)
         *self._hidden, self._last = zip(self.tensors[::2], self.tensors[1::2], strict=True)
         self._twins = shapes[0][0] if len(shapes[0]) == 3 else None
+        self.sizes = np.array([shapes[0][-1], *(shape[-2] for shape in shapes[::2])])
 
     def __call__(self, x: Tensor) -> Tensor:
         affine = torch.addmm
@@ -58,6 +66,9 @@ class Layers(Weights):
 
     def over(self, flat: Tensor, trained: bool = False) -> "Layers":
         return Layers(flat, self.shapes, trained)
+
+    def greedy_outputs(self, x: Tensor) -> Floats:
+        return forward(self.flat.numpy(), self.sizes, self._twins or 1, x.numpy())
 
 
 def layers(sizes: Sequence[int], rng: np.random.Generator, twins: int = 0) -> Layers:
@@ -109,25 +120,43 @@ class Network:
         self._moments[:], self._adam_steps = state[3:5], int(state[5])
 
 
-@kernel
+@in_place
 def _adam(
     weights: Floats, gradient: Floats, moments: Floats, steps: int, rate: float, beta_1: float
 ) -> None:
     """torch's own Adam spends longer on its arguments than a small network takes to update."""
-    mean, square = moments[0], moments[1]
-    rate, unbias = rate / (1 - beta_1**steps), 1 / (1 - ADAM_BETA_2**steps)
+    means, squares = moments[0], moments[1]
+    # In single precision throughout, which takes twice as many numbers at a time.
+    single = np.float32
+    step, unbias = single(rate / (1 - beta_1**steps)), single(1 / (1 - ADAM_BETA_2**steps))
     for i in range(len(weights)):
+        first = means[i] + single(1 - beta_1) * (gradient[i] - means[i])
+        second = squares[i] + single(1 - ADAM_BETA_2) * (gradient[i] * gradient[i] - squares[i])
         # Flushed to zero, since a dead unit's moments would decay into the slow subnormal numbers.
-        first = beta_1 * mean[i] + (1 - beta_1) * gradient[i]
-        second = ADAM_BETA_2 * square[i] + (1 - ADAM_BETA_2) * gradient[i] * gradient[i]
-        mean[i], square[i] = first * (abs(first) > 1e-30), second * (second > 1e-36)
-        weights[i] -= rate * first / (math.sqrt(second * unbias) + ADAM_EPSILON)
+        means[i] = first if abs(first) > single(1e-30) else single(0)
+        squares[i] = second if second > single(1e-36) else single(0)
+        weights[i] -= step * first / (np.sqrt(second * unbias) + single(ADAM_EPSILON))
 
 
-@kernel
+@in_place
 def _approach(follower: Floats, weights: Floats, share: float) -> None:
     for i in range(len(weights)):
         follower[i] += share * (weights[i] - follower[i])
+
+
+def mean(values: Tensor) -> Tensor:
+    """As a dot product, which autograd takes back faster than `Tensor.mean`."""
+    return values.flatten().dot(_even_weights(values.numel()))
+
+
+@lru_cache(8)
+def _even_weights(count: int) -> Tensor:
+    return torch.full((count,), 1 / count)
+
+
+def floored_log_softmax(logits: Tensor) -> Tensor:
+    """The floor keeps exp() out of the subnormal numbers, where it is many times slower."""
+    return torch.threshold(logits.log_softmax(0), -30.0, -30.0)
 
 
 def pick(values: Tensor, indices: Floats) -> Tensor:

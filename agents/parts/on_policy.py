@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +14,11 @@ from ...simulator.support.kernels import Floats
 from ..contract import Step
 from .distributions import Draw, Gaussian, Softmax
 from .experience import Transitions, discounted_sums, follows
-from .network import Network, Weights
+from .network import Network, Weights, mean
 from .neural import NeuralLearner
 
 DESK_ROLLOUT_SAMPLES = 2_048
+_join = partial(np.concatenate, axis=-1)
 
 
 class Rollout(NamedTuple):
@@ -39,7 +41,7 @@ class Rollout(NamedTuple):
         return [Rollout(*fields) for fields in zip(*columns, strict=True)]
 
     def mean(self, per_sample: Tensor) -> Tensor:
-        return per_sample.dot(self.mask) / len(self.mask)
+        return per_sample.dot(self.mask / len(self.mask))
 
 
 class _Acted(NamedTuple):
@@ -109,7 +111,7 @@ class OnPolicyLearner(NeuralLearner):
         return max(super().random_rate(rehearsal), self.rehearsal_epsilon * rehearsal)
 
     def greedy(self, states: Floats) -> Floats:
-        outputs = self.actor.average(self.inputs(states, self.distribution.inputs))
+        outputs = self.actor.average.greedy_outputs(self.inputs(states, self.distribution.inputs))
         return self.distribution.mode(outputs, self.distribution.context(states))
 
     def sample(self, states: Floats, uniform: Floats) -> tuple[Floats, _Acted]:
@@ -145,7 +147,7 @@ class OnPolicyLearner(NeuralLearner):
         drawn = rollout.context, rollout.temperature, rollout.choice
         log_prob, entropy = self.distribution.log_prob(outputs, *drawn)
         values = self._value(critic, rollout.inputs)
-        self.note(entropy=entropy.detach().mean(), value=values.detach().mean())
+        self.note(entropy=mean(entropy.detach()), value=mean(values.detach()))
         return log_prob, entropy, values
 
     def _value(self, critic: Weights | None, inputs: Tensor) -> Tensor:
@@ -170,9 +172,9 @@ class OnPolicyLearner(NeuralLearner):
         steps, batches = zip(*segment, strict=True)
         segment.clear()
         acted: list[_Acted] = [step.decision.memo.draw for step in steps]
-        batch = Transitions(*map(np.hstack, zip(*batches, strict=True)))
-        draw = Draw(*map(np.hstack, zip(*(tick.draw for tick in acted), strict=True)))
-        own = np.hstack([step.decision.memo.sampled for step in steps])
+        batch = Transitions(*map(_join, zip(*batches, strict=True)))
+        draw = Draw(*map(_join, zip(*(tick.draw for tick in acted), strict=True)))
+        own = _join([step.decision.memo.sampled for step in steps])
         own &= self.space.as_asked(batch.states, draw.action, batch.action)
 
         shape = (len(steps), len(batches[0].action))
@@ -192,7 +194,7 @@ class OnPolicyLearner(NeuralLearner):
             batch, advantage, draw.summary, decay, self._state_values
         )
 
-        context = np.hstack([tick.context for tick in acted])
+        context = _join([tick.context for tick in acted])
         temperature = np.repeat([tick.temperature for tick in acted], shape[1])
         fields = (context, draw.choice, draw.log_prob, temperature, advantage, value_target, own)
         tensors = (torch.tensor(field, dtype=torch.float32) for field in fields)

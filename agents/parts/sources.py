@@ -47,9 +47,13 @@ class Sampled:
         """Learn what a step shows of costs. Return whether they are far from what was believed."""
         return False
 
+    def curve(self, states: Floats) -> Floats:
+        """Return the factors of the costs that are known, and so are left out of values."""
+        return np.zeros((HELD, states.shape[1]), np.float32)
+
     def costs(self, states: Floats) -> Floats:
         """Return what is subtracted from a learner's action values, [actions, batch]."""
-        return self.space.costs(states, np.zeros_like(states[:HELD]))
+        return self.space.costs(states, self.curve(states))
 
     def rewards(self, batch: Transitions) -> tuple[Floats, Floats]:
         """Return the actions that are taught, and what each earned before `costs`."""
@@ -122,9 +126,6 @@ class Counterfactual(Sampled):
     def curve(self, states: Floats) -> Floats:
         return self.pricing.curve(states)
 
-    def costs(self, states: Floats) -> Floats:
-        return self.space.costs(states, self.curve(states))
-
     def rewards(self, batch: Transitions) -> tuple[Floats, Floats]:
         actions = self.space.alternatives(batch.action, self.rng, self.within)
         return actions, self.earned(batch, actions)
@@ -134,7 +135,8 @@ class Counterfactual(Sampled):
 
     def next_values(self, batch: Transitions, actions: Floats, value: Values) -> Floats:
         # What is common to all targets cannot change a choice, so values are beside holding none.
-        held = np.vstack([actions, np.zeros_like(batch.move)])
+        held = np.zeros((len(actions) + 1, len(batch.move)), np.float32)
+        held[:-1] = actions
         values = value(self.after_holding(batch, held)).reshape(held.shape)
         return values[:-1] - values[-1]
 

@@ -121,8 +121,45 @@ class Interval(Menu):
         return between(*self.bounds(states), lean[0])
 
 
-def between(low: Any, high: Any, lean: Any) -> Any:
-    return low + (high - low) * (0.5 * lean + 0.5)
+@kernel
+def tanh(values: Floats) -> Floats:
+    """NumPy's rounds otherwise than a compiled rule's would."""
+    return np.tanh(values)
+
+
+@kernel
+def between(low: Floats, high: Floats, lean: Floats) -> Floats:
+    half = np.float32(0.5)
+    return low + (high - low) * (half * lean + half)
+
+
+@kernel
+def trade_or_hold(states: Floats, low: Floats, high: Floats, lean: Floats) -> Floats:
+    """Return the lean's target, and the nearest that there is to making no trade: [2, batch]."""
+    options = np.empty((2, len(lean)), np.float32)
+    for i, target in enumerate(between(low, high, lean)):
+        held = states[HELD, i]
+        allowed = min(max(held, low[i]), high[i])
+        # A position that has drifted past the largest one may stay.
+        options[0, i], options[1, i] = target, held if abs(held) > abs(allowed) == 1 else allowed
+    return options
+
+
+@kernel
+def better_of(states: Floats, curve: Floats, options: Floats, worth: Floats) -> Floats:
+    """Return for each state the one of two targets that is worth more after its cost."""
+    chosen = options[1].copy()
+    for i, held in enumerate(states[HELD]):
+        factors = curve[0, i], curve[1, i], curve[2, i], curve[3, i]
+        first = worth[0, i] - _trade_cost(factors, held, options[0, i])
+        if first > worth[1, i] - _trade_cost(factors, held, options[1, i]):
+            chosen[i] = options[0, i]
+    return chosen
+
+
+def parabola(factors: Any, target: Any) -> Any:
+    """Return slope · target + bend · target², on arrays or tensors."""
+    return (factors[0] + factors[1] * target) * target
 
 
 @kernel

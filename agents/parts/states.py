@@ -65,7 +65,7 @@ class Encoder:
 
     def _states(self, obs: Observation) -> Floats:
         rules, scale = obs.rules, self.task.scale(obs)
-        if self.layout.shared_reach and self.terms.max_order:
+        if self.layout.format_1 and self.terms.max_order:
             rules = rules.copy()
             rules["max_position"] = min(self.terms.max_position)
         states = _gather(obs.rows, self._columns, self.usual_costs)
