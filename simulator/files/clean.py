@@ -29,6 +29,8 @@ def clean(rows: Sieve, path: Path, plan: ColumnPlan, options: FileSettings) -> I
     else:
         price = columns.pop("close" if plan.kind == "bars" else "price")
         if not are_usable(price):
+            if len(plan.groups) > 1:  # a blank among tickers side by side is no faulty row
+                rows.keep &= ~np.isnan(price)
             rows.drop("unreadable price", np.isinf(price))
             rows.drop("empty", ~(np.abs(price) < LARGEST))
         columns["price"] = np.abs(price) if plan.vendor.unsigned else price

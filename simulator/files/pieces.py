@@ -153,6 +153,16 @@ def select(pieces: dict[str, list[Piece]], symbols: Sequence[str]) -> dict[str, 
     return chosen or dict(sorted(pieces.items()))
 
 
+def _overlapping(early: Piece, late: Piece) -> InputError:
+    both, advice = f"{early.source} and {late.source}", "put each one's symbol in its file's name"
+    if early.source.frame is not None and late.source.frame is not None:
+        both, advice = "Two frames", "give a dictionary of frames by symbol"
+    return InputError(
+        f"{both} both cover {iso_time(late.time[0])}, with different rows. Remove one, or if they "
+        f"are different instruments, {advice}."
+    )
+
+
 def join(pieces: list[Piece], dropped: Counter[str]) -> tuple[Times, Columns]:
     """Join an instrument's files end to end. Where two overlap, they must agree."""
     if len(pieces) == 1:
@@ -166,11 +176,7 @@ def join(pieces: list[Piece], dropped: Counter[str]) -> tuple[Times, Columns]:
             if not any(
                 np.isclose(latest.price(row), piece.price(0), 1e-6, 0, True) for row in same
             ):
-                raise InputError(
-                    f"{latest.source} and {piece.source} both cover {iso_time(piece.time[0])}, "
-                    "with different rows. Remove one, or if they are different instruments, "
-                    "put each one's symbol in its file's name."
-                )
+                raise _overlapping(latest, piece)
             start = int(np.searchsorted(piece.time, latest.time[-1], side="right"))
             dropped["repeated time"] += start
         starts.append(start)

@@ -68,7 +68,11 @@ class ColumnPlan:
 
     def describe(self) -> dict[str, str]:
         roles = self.keys | self.roles
-        return {role: self.header[i] or f"column {i + 1}" for role, i in roles.items()}
+        names = {role: self.header[i] or f"column {i + 1}" for role, i in roles.items()}
+        for role in self.roles:
+            if others := len({own.get(role) for own in self.groups.values()}) - 1:
+                names[role] += f" and {others:,} more"
+        return names
 
 
 def plan_columns(
@@ -206,7 +210,7 @@ def _add_features(
         names = [*others, *(name for name in names if name != "*")]
         if others:
             plan.notes.append(
-                f"Agents see {listed(others)}. Choose with the setting market.features."
+                f"Agents also see {listed(others)}. The setting market.features chooses which."
             )
     for ticker, roles in plan.groups.items():
         own = plan.own_columns.get(ticker, {})

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from ..support.durations import HOUR
+from ..support.text import counted
 from .columns import CODES, LEVEL
 from .history import Columns, Depth, Floats, Rows, Times, Trades
 from .sessions import Session
@@ -52,10 +53,11 @@ def to_mids(rows: Sieve, carry: bool) -> None:
     signed = np.logical_or.accumulate(negative) if negative.any() else False
     bid, ask = prices(bid, signed), prices(ask, signed)
     drop("empty", np.isnan(bid) & np.isnan(ask))
-    if one_sided := carry and np.count_nonzero((np.isnan(bid) | np.isnan(ask)) & keep):
+    if one_sided := carry and int(np.count_nonzero((np.isnan(bid) | np.isnan(ask)) & keep)):
         bid, ask = _carry(time, bid, "bid", columns), _carry(time, ask, "ask", columns)
         rows.findings.notes.append(
-            f"{rows.name}: {one_sided:,} one-sided row(s) keep the last other side."
+            f"{rows.name}: in {counted(one_sided, 'row')} only one side is quoted, so the other "
+            "keeps its last value."
         )
     drop("empty", np.isnan(bid) | np.isnan(ask))
     drop("crossed", bid > ask)

@@ -19,6 +19,7 @@ from .clean import clean
 from .crypto import crypto_fees
 from .frames import is_frame
 from .history import History, Instrument, NoTableError, describe_counts
+from .leaks import describe_leaks
 from .parsing import NO_TIME, ParsedFile, parse_file
 from .pieces import Piece, by_instrument, follow_on, join, pieces_of, select
 from .plan import ColumnPlan
@@ -75,8 +76,9 @@ def read_history(paths: Any, options: FileSettings | None = None, depth: bool = 
             f"{files[0]}: the bid is above the ask in most rows, so the two look swapped. "
             f"Name them with the setting market.columns.bid=NAME, and likewise ask."
         )
+    leaks = describe_leaks(max(instruments, key=lambda one: len(one.time)))
     fees = crypto_fees(venue, instruments, sources[0].place)
-    notes = list(dict.fromkeys([*_describe_payments(instruments), *findings.notes]))
+    notes = list(dict.fromkeys([*leaks, *_describe_payments(instruments), *findings.notes]))
     return History(
         kind=plan.kind,
         instruments=instruments,

@@ -40,10 +40,14 @@ def of_the_clock(
     history: History, given: FileSettings, interval: str, first_time: int, times: Floats
 ) -> list[str]:
     fills = FILLS[history.kind].format(given.latency_ms)
+    if history.kind == "bars" and all(one.open is None for one in history.instruments):
+        fills = "the next close, a whole bar later, since the data has no opens"
+    each = "one for each bar" if history.kind == "bars" else "at most one for each row"
+    pace = each if interval == "tick" else f"at market.interval={interval}"
     hours = f" Its hours are {given.session} in {history.zone}." if given.session else ""
     return [
         f"{history.kind.capitalize()}, {iso_time(first_time)} to {iso_time(times[-1])}: "
-        f"{len(times) - 1:,} ticks at market.interval={interval}. Orders fill at {fills}.{hours}"
+        f"{len(times) - 1:,} ticks, {pace}. Orders fill at {fills}.{hours}"
     ]
 
 
