@@ -29,3 +29,8 @@ BASELINES = {
     "optimal": ".baselines:Optimal",
 }
 BUILT_IN = LEARNERS | BASELINES
+
+
+def is_built_in(learner: type) -> bool:
+    """A user's subclass is not, since it may act otherwise."""
+    return learner.__module__.startswith(f"{__package__}.learners.")

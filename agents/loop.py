@@ -43,8 +43,8 @@ def play_tape(
     if transcript:
         transcript.add_ticks(first, tape)
     for runner in runners:
-        agent = runner.agent
-        if isinstance(agent, Scriptable) and not runner.avoided and (script := agent.script()):
+        agent = runner.agent if not runner.avoided else None
+        if isinstance(agent, Scriptable) and (script := agent.script(venue.tick)):
             played = trade_tape(venue, runner.name, script, tape)
         else:
             with runner.alone():

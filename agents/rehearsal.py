@@ -13,6 +13,7 @@ from ..simulator.core.venue import Venue
 from ..simulator.markets.feed import Feed
 from ..simulator.settings import Settings
 from ..simulator.support.randomness import random_stream
+from .built_in import is_built_in
 from .checkpoint import Checkpoint
 from .contract import Agent, AgentError, Step
 from .loop import play
@@ -38,7 +39,7 @@ def create_agent(
     On recorded data, a built-in learner that takes prices plans against a forecast.
     """
     learning = settings.learning
-    if not kind.__module__.startswith(f"{__package__}.learners."):
+    if not is_built_in(kind):
         plans = False
     elif saved:
         plans = "forecast" in saved.state

@@ -15,7 +15,7 @@ from ..simulator.core.ledger import FILL, OUTCOME
 from ..simulator.core.observation import SEEN, fill_seen
 from ..simulator.core.order import ASK, BID
 from ..simulator.core.settling import Account, Market, settle_resting, settle_taking
-from ..simulator.core.tape import Tape
+from ..simulator.core.tape import Tape, Tick
 from ..simulator.core.terms import RULE
 from ..simulator.core.venue import Venue
 from ..simulator.matching import queues
@@ -49,8 +49,8 @@ _NO_FLOW = np.empty(0, EVENT), np.empty((0, 0, 2), np.int64)
 
 class Scriptable(Agent):
     @abstractmethod
-    def script(self) -> "Scripted | None":
-        """Return what gives the same orders as `act`, if anything does."""
+    def script(self, tick: Tick) -> "Scripted | None":
+        """Return what gives the same orders as `act` from this tick on, if anything does."""
 
 
 class Scripted(Scriptable):
@@ -66,7 +66,7 @@ class Scripted(Scriptable):
         """Return [ticks, instruments], or [ticks, instruments, n]. No tick may use a later one."""
         return np.zeros(quotes.shape)
 
-    def script(self) -> "Scripted | None":
+    def script(self, tick: Tick) -> "Scripted | None":
         return self if type(self).act is Scripted.act and not self.learns() else None
 
     def act(self, obs: Observation) -> Decision:

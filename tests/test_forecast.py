@@ -178,7 +178,7 @@ def test_an_input_is_the_same_tick_by_tick_as_over_a_history(seed, view, memory)
     column = Column(0, memory, np.array([-2.0, 3.0]), np.array([-1.0, 1.0]))
     source, means = Input(column, view, {"S0": "S2", "S1": "gone"}), RunningMeans(4, 1)
     for tick, whole in enumerate(panel.read(source)):
-        means.meet(tick, tick, panel.features[tick], panel.is_open[tick])
         now = slice(tick, tick + 1)
+        means.meet(tick, tick, panel.features[now], panel.is_open[now])
         alone = Panel(panel.features[now], panel.is_open[now], panel.instruments, means.values)
         assert np.array_equal(alone.read(source)[0], whole)

@@ -50,10 +50,7 @@ def by_tapes(agents, choices, cuts):
     return venue, transcript
 
 
-@settings(max_examples=30)
-@given(st.sampled_from(MARKETS), st.integers(0, 99), st.sets(st.integers(2, 80), max_size=3))
-def test_the_compiled_path_gives_the_fills_of_the_tick_loop(market, seed, cuts):
-    choices, agents = market[0] | {"seed": seed, "ticks": 80}, market[1]
+def assert_same_fills(agents, choices, cuts):
     slow, fills = trade(agents, choices)
     fast, transcript = by_tapes(agents, choices, cuts)
     assert fast.summary() == slow.summary()
@@ -62,6 +59,12 @@ def test_the_compiled_path_gives_the_fills_of_the_tick_loop(market, seed, cuts):
         for field in ("tick", "quantity", "price", "fee", "impact"):
             assert np.array_equal(table[field], own[field])
     assert sum(map(len, fills.values())) > 20
+
+
+@settings(max_examples=30)
+@given(st.sampled_from(MARKETS), st.integers(0, 99), st.sets(st.integers(2, 80), max_size=3))
+def test_the_compiled_path_gives_the_fills_of_the_tick_loop(market, seed, cuts):
+    assert_same_fills(market[1], market[0] | {"seed": seed, "ticks": 80}, cuts)
 
 
 def test_a_transcript_has_the_tables_of_a_journal(tmp_path):

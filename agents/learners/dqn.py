@@ -1,5 +1,6 @@
 """DQN (Mnih et al., 2015): fit Q to r + γ · max Q_target(s′, ·) on replayed transitions."""
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -7,6 +8,7 @@ from torch.nn import functional
 from ...simulator.support.kernels import Floats
 from ..parts.action_values import METHODS, ValuePolicy
 from ..parts.experience import Transitions
+from ..parts.frozen import Greedy, by_network
 from ..parts.network import Weights, descend, pick
 from ..parts.neural import Recipe, ReplayLearner
 
@@ -43,6 +45,10 @@ class DQN(ReplayLearner):
     def greedy(self, states: Floats) -> Floats:
         values = self.q.average.greedy_outputs(self.inputs(states, self.source.width))
         return self.policy.greedy(states, self.supported(values))
+
+    def compiled_greedy(self) -> Greedy | None:
+        network, barred = self.q.average.arrays(), self.supported(np.zeros(len(self.space.actions)))
+        return network and Greedy(by_network, (*network, barred))
 
     def sample(self, states: Floats, uniform: Floats) -> tuple[Floats, None]:
         return self.policy.sample(states, self.values(states), uniform), None

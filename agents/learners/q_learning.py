@@ -10,6 +10,7 @@ from ..contract import Step
 from ..parts.action_values import METHODS, ValuePolicy
 from ..parts.binning import MOST_CELLS, Binning, telling_columns
 from ..parts.experience import ReplayBuffer, Transitions
+from ..parts.frozen import Greedy, by_table
 from ..parts.learner import Learner
 from ..parts.spaces import nearest
 from ..parts.states import FEATURES, HELD
@@ -67,6 +68,12 @@ class QLearning(Learner):
 
     def greedy(self, states: Floats) -> Floats:
         return self.policy.greedy(states, self.values(states))
+
+    def compiled_greedy(self) -> Greedy:
+        binning = self.binning
+        return Greedy(
+            by_table, (self.table, self.source.positions, binning.columns, *binning.edges)
+        )
 
     def sample(self, states: Floats, uniform: Floats) -> tuple[Floats, None]:
         return self.policy.sample(states, self.values(states), uniform), None

@@ -8,7 +8,8 @@ from ...simulator.core.costs import quoted_cost, reward_unit
 from ...simulator.core.tape import OPEN
 from ...simulator.support.kernels import Floats, Records, kernel
 from ..contract import Step
-from ..parts.states import FEATURES, HELD, LINEAR, RISK, ROOT, Encoder
+from ..parts.scaling import standardise
+from ..parts.states import FEATURES, HELD, LINEAR, RISK, Encoder
 
 PRIOR_SAMPLES = 0.3
 MEMORY_FILLS = 2_000
@@ -77,15 +78,16 @@ class Pricing:
 
     def curve(self, states: Floats) -> Floats:
         """Return the factors that `trade_cost` takes, [4, batch]."""
-        curve = states[:HELD]
-        if self._real_costs.weights is not None:
-            log_ratios = self._real_costs.weights @ self._inputs(states)
-            curve = np.vstack(
-                [curve[:RISK] * np.exp(log_ratios.clip(*LOG_RATIO_RANGE)), curve[RISK]]
-            )
-        if self._payments.weights is not None:
-            curve = np.vstack([curve[LINEAR] - self._payments.weights[-2], curve[ROOT:]])
-        return curve
+        if self._real_costs.weights is None and self._payments.weights is None:
+            return states[:HELD]
+        return believed_curve(states, *self.beliefs())
+
+    def beliefs(self) -> tuple[Floats, Floats, Floats, float]:
+        """Return what `believed_curve` takes."""
+        scaler, costs, payments = self._encoder.scaler, self._real_costs, self._payments
+        weights = np.zeros(0, np.float32) if costs.weights is None else costs.weights
+        rebate = 0.0 if payments.weights is None else float(payments.weights[-2])
+        return scaler.mean, scaler.variance, weights, rebate
 
     def payments(self, states: Floats, targets: Floats) -> Floats | float:
         """Return what holding these targets for a tick is paid, as a move of the price."""
@@ -139,6 +141,28 @@ class Pricing:
         inputs = np.ones((self._width, states.shape[1]), np.float32)
         self._encoder.scaler.apply(states[FEATURES:], inputs[:-1])
         return inputs
+
+
+@kernel
+def believed_curve(
+    states: Floats, mean: Floats, variance: Floats, weights: Floats, rebate: float
+) -> Floats:
+    """weights give log(paid / quoted) from the scaled features and a constant, if there are any."""
+    curve = states[:HELD].copy()
+    if len(weights):
+        inputs = np.empty((len(mean), states.shape[1]), np.float32)
+        standardise(states[FEATURES:], mean, variance, inputs)
+        log_ratios = np.full(states.shape[1], weights[-1])
+        for row in range(len(inputs)):
+            for i in range(len(log_ratios)):
+                log_ratios[i] += weights[row] * inputs[row, i]
+        for i, log_ratio in enumerate(log_ratios):
+            ratio = np.exp(np.float32(min(max(log_ratio, LOG_RATIO_RANGE[0]), LOG_RATIO_RANGE[1])))
+            for row in range(RISK):
+                curve[row, i] *= ratio
+    for i in range(curve.shape[1]):
+        curve[LINEAR, i] -= np.float32(rebate)
+    return curve
 
 
 @kernel

@@ -33,7 +33,7 @@ class Binning:
     def cells(self, features: Floats) -> Floats:
         cells = np.zeros(features.shape[1], np.intp)
         for column, edges in zip(self.columns, self.edges, strict=True):
-            _refine(cells, features[column], edges)
+            refine(cells, features[column], edges)
         return cells
 
     def save_state(self) -> dict[str, Any]:
@@ -80,7 +80,7 @@ def _edges(values: Floats, bins: int, tail_power: float = 1.0) -> Floats:
 
 
 @kernel
-def _refine(cells: Floats, values: Floats, edges: Floats) -> None:
+def refine(cells: Floats, values: Floats, edges: Floats) -> None:
     below = np.zeros(len(values), np.int32)
     for edge in edges:
         for i in range(len(values)):

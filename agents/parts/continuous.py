@@ -4,6 +4,7 @@ from torch import Tensor
 
 from ...simulator.support.kernels import Floats
 from .critics import CRITICS
+from .frozen import Greedy, by_actor
 from .network import descend
 from .neural import ReplayLearner
 from .spaces import tanh
@@ -32,6 +33,12 @@ class ActorCritic(ReplayLearner):
         inputs = self.inputs(states, self.all_features)
         mean = self.actor.average.greedy_outputs(inputs)[: self.space.dimensions]
         return self.critic.greedy(states, inputs, tanh(mean))
+
+    def compiled_greedy(self) -> Greedy | None:
+        actor, critic = self.actor.average.arrays(), self.critic.network.average.arrays()
+        if not (actor and critic and self.critic_form() == "quadratic"):
+            return None
+        return Greedy(by_actor, (*actor, *critic, self.twins))
 
     def descend(self, critic_loss: Tensor, actor_loss: Tensor) -> None:
         """Step both networks, and move the critic's target after it."""

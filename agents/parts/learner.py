@@ -9,13 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...simulator.core.observation import Observation
+from ...simulator.core.tape import Tick
 from ...simulator.support.errors import InputError
 from ...simulator.support.kernels import Floats
 from ...simulator.support.plugins import load_function
-from ..contract import Agent, Decision, Step
+from ..built_in import is_built_in
+from ..contract import Decision, Step
+from ..scripted import Scriptable, Scripted
 from .collaborators import choose_source
 from .experience import Transitions, follows, transitions
 from .exploration import NoiseSource, Pacer, annealed_epsilon
+from .frozen import Features, Frozen, Greedy
 from .layout import Layout
 from .states import FEATURES, Encoder
 
@@ -33,7 +37,7 @@ class Memo:
     draw: Any
 
 
-class Learner(Agent):
+class Learner(Scriptable):
     """A learner has two collaborators: `space`, its actions, and `source`, that of its targets."""
 
     rehearsal_markets = REHEARSAL_MARKETS
@@ -85,6 +89,10 @@ class Learner(Agent):
     def start_over(self) -> None:
         """Learn at full speed again, because costs have turned out otherwise."""
 
+    def compiled_greedy(self) -> Greedy | None:
+        """Return `greedy` as a compiled rule, if it has a form that one covers."""
+        return None
+
     def choose_layout(self) -> Layout:
         return Layout.choose(self.terms, self.settings.learning, self.plans_impact)
 
@@ -120,6 +128,18 @@ class Learner(Agent):
         self._previous[step.obs.rehearsal] = step, states
         if before and follows(step, before[0]):
             self.absorb(before[0], self._transitions(before[0], step, (before[1], states)))
+
+    def script(self, tick: Tick) -> Scripted | None:
+        return self.frozen(np.ones(len(self.terms.features)), lambda _, __, features: features)
+
+    def frozen(self, factors: Floats, features: Features) -> Frozen | None:
+        """Return the policy in compiled form, for a learner that only takes prices."""
+        layout, built_in = self.encoder.layout, is_built_in(type(self))
+        plain = layout.orders == "taking" and not (layout.format_1 and self.terms.max_order)
+        if self.learning or not (built_in and plain and self.encoder.task.steady_scale):
+            return None
+        greedy = self.compiled_greedy() if self.updates else None
+        return greedy and Frozen(greedy, self.source, factors, features)
 
     def predict(self, rows: ArrayLike) -> Floats:
         if self.encoder.layout.orders != "taking":

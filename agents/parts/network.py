@@ -48,6 +48,10 @@ class Weights(ABC):
         outputs = self(x).numpy()
         return outputs.mean(axis=0) if outputs.ndim == 3 else outputs
 
+    def arrays(self) -> tuple[Floats, Floats] | None:
+        """Return the sizes and the weights that `forward` takes, if it can run this network."""
+        return None
+
 
 class Layers(Weights):
     def __init__(self, flat: Tensor, shapes: Sequence[tuple[int, ...]], trained: bool) -> None:
@@ -69,6 +73,9 @@ class Layers(Weights):
 
     def greedy_outputs(self, x: Tensor) -> Floats:
         return forward(self.flat.numpy(), self.sizes, self._twins or 1, x.numpy())
+
+    def arrays(self) -> tuple[Floats, Floats]:
+        return self.sizes, self.flat.numpy()
 
 
 def layers(sizes: Sequence[int], rng: np.random.Generator, twins: int = 0) -> Layers:

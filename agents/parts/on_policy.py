@@ -14,6 +14,7 @@ from ...simulator.support.kernels import Floats
 from ..contract import Step
 from .distributions import Draw, Gaussian, Softmax
 from .experience import Transitions, discounted_sums, follows
+from .frozen import Greedy, by_network
 from .network import Network, Weights, mean
 from .neural import NeuralLearner
 
@@ -113,6 +114,10 @@ class OnPolicyLearner(NeuralLearner):
     def greedy(self, states: Floats) -> Floats:
         outputs = self.actor.average.greedy_outputs(self.inputs(states, self.distribution.inputs))
         return self.distribution.mode(outputs, self.distribution.context(states))
+
+    def compiled_greedy(self) -> Greedy | None:
+        network = None if self.continuous() else self.actor.average.arrays()
+        return network and Greedy(by_network, (*network, ()))
 
     def sample(self, states: Floats, uniform: Floats) -> tuple[Floats, _Acted]:
         inputs, context = self.inputs(states, self.all_features), self.distribution.context(states)

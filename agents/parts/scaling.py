@@ -28,7 +28,7 @@ class Scaler:
 
     def apply(self, features: Floats, out: Floats) -> Floats:
         """Write as many of features [features, batch] as fit into out."""
-        _standardise(features, self.mean, self.variance, out)
+        standardise(features, self.mean, self.variance, out)
         return out
 
     def save_state(self) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def _accumulate(features: Floats, count: int, mean: Floats, variance: Floats) ->
 
 
 @kernel
-def _standardise(features: Floats, mean: Floats, variance: Floats, out: Floats) -> None:
+def standardise(features: Floats, mean: Floats, variance: Floats, out: Floats) -> None:
     for row in range(len(out)):
         shift, scale = 0.0, 1.0
         if row < len(mean):

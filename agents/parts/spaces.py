@@ -38,21 +38,21 @@ class Menu:
         self.actions = self.positions = np.array(encoder.task.menu, np.float32)
         self.flat = int(np.abs(self.actions).argmin())
         self._gap = float(np.diff(self.actions).max(initial=0.0))
-        self._stride = self._gap if one_step else UNLIMITED
-        self._rules = np.array([self._gap, self._stride, encoder.task.lowest], np.float32)
+        self.stride = self._gap if one_step else UNLIMITED
+        self.limits = np.array([self._gap, self.stride, encoder.task.lowest], np.float32)
 
     def index(self, actions: Floats) -> Floats:
         return nearest(self.actions, actions.ravel()).reshape(actions.shape)
 
     def costs(self, states: Floats, curve: Floats) -> Floats:
         """Return each action's cost on this curve, or BARRED: [actions, batch]."""
-        return _menu_costs(states, curve, self.actions, self.flat, self._rules)
+        return menu_costs(states, curve, self.actions, self.flat, self.limits)
 
     def values_if_held(
         self, states: Floats, curve: Floats, values: Floats, epsilon: float
     ) -> Floats:
         """Return each state's ε-greedy value had each target been held: [actions, batch]."""
-        return _values_if_held(states, curve, self.actions, self.flat, self._rules, values, epsilon)
+        return _values_if_held(states, curve, self.actions, self.flat, self.limits, values, epsilon)
 
     def alternatives(self, taken: Floats, rng: np.random.Generator, within: float) -> Floats:
         """Return the actions that one tick should teach, [alternatives, batch or 1]."""
@@ -61,7 +61,7 @@ class Menu:
     def bounds(self, states: Floats) -> tuple[Floats, Floats]:
         """Return the lowest and the highest target within reach."""
         layout = self.encoder.layout
-        return _bounds(states, self._stride, layout.lowest, layout.highest)
+        return bounds(states, self.stride, layout.lowest, layout.highest)
 
     def dearest(self, states: Floats) -> tuple[Floats, ...]:
         return self.bounds(states)
@@ -163,7 +163,7 @@ def parabola(factors: Any, target: Any) -> Any:
 
 
 @kernel
-def _bounds(states: Floats, stride: float, lowest: float, highest: float) -> tuple[Floats, Floats]:
+def bounds(states: Floats, stride: float, lowest: float, highest: float) -> tuple[Floats, Floats]:
     low, high = np.empty_like(states[HELD]), np.empty_like(states[HELD])
     for i, held in enumerate(states[HELD]):
         goes_on = 1 - states[CLOSING, i]
@@ -173,9 +173,9 @@ def _bounds(states: Floats, stride: float, lowest: float, highest: float) -> tup
 
 
 @kernel
-def _largest_steps(states: Floats, rules: Floats) -> Floats:
+def _largest_steps(states: Floats, limits: Floats) -> Floats:
     """Return how far down and up the menu one order may go, [2, batch]."""
-    gap, stride, _ = rules
+    gap, stride, _ = limits
     steps = np.empty((2, states.shape[1]), np.float32)
     for i, held in enumerate(states[HELD]):
         sale, purchase = states[MAX_SALE, i], states[MAX_PURCHASE, i]
@@ -193,11 +193,11 @@ def _is_open(held: float, target: float, down: float, up: float, lowest: float) 
 
 
 @kernel
-def _menu_costs(states: Floats, curve: Floats, menu: Floats, flat: int, rules: Floats) -> Floats:
-    held, closing, steps = states[HELD], states[CLOSING], _largest_steps(states, rules)
+def menu_costs(states: Floats, curve: Floats, menu: Floats, flat: int, limits: Floats) -> Floats:
+    held, closing, steps = states[HELD], states[CLOSING], _largest_steps(states, limits)
     costs = np.empty((len(menu), len(held)), np.float32)
     linear, root, quadratic, risk = curve[0], curve[1], curve[2], curve[3]
-    down, up, lowest = steps[0], steps[1], rules[2]
+    down, up, lowest = steps[0], steps[1], limits[2]
     for action, target in enumerate(menu):
         out = costs[action]
         for i in range(len(held)):
@@ -214,13 +214,13 @@ def _values_if_held(
     curve: Floats,
     menu: Floats,
     flat: int,
-    rules: Floats,
+    limits: Floats,
     values: Floats,
     epsilon: float,
 ) -> Floats:
-    closing, steps = states[CLOSING], _largest_steps(states, rules)
+    closing, steps = states[CLOSING], _largest_steps(states, limits)
     linear, root, quadratic, risk = curve[0], curve[1], curve[2], curve[3]
-    down, up, lowest = steps[0], steps[1], rules[2]
+    down, up, lowest = steps[0], steps[1], limits[2]
     farthest_down, farthest_up = down.max(), up.max()
     result = np.full(values.shape, -BARRED, np.float32)
     net = np.empty(len(closing), np.float32)

@@ -35,16 +35,16 @@ class Encoder:
         sources = (
             dict(enumerate(costs)) | {HELD: "position"} | dict(enumerate(self.names, FEATURES))
         )
-        self._columns = np.full(FEATURES + len(self.names), -1)
+        self.columns = np.full(FEATURES + len(self.names), -1)
         for row, name in sources.items():
-            self._columns[row] = terms.columns.get(name, -1)
+            self.columns[row] = terms.columns.get(name, -1)
 
     def row(self, name: str) -> int:
         return FEATURES + self.names.index(name)
 
     def encode(self, obs: Observation) -> Floats:
         if not self.terms.varying_costs:
-            _first_curve(obs.rules, obs.quotes, self.usual_costs)
+            first_curve(obs.rules, obs.quotes, self.usual_costs)
         return self._states(obs)
 
     def encode_rows(self, rows: Floats) -> tuple[Floats, Floats]:
@@ -68,20 +68,20 @@ class Encoder:
         if self.layout.format_1 and self.terms.max_order:
             rules = rules.copy()
             rules["max_position"] = min(self.terms.max_position)
-        states = _gather(obs.rows, self._columns, self.usual_costs)
-        _restate(rules, obs.quotes, scale, self.task.lowest, FEATURES + self.market_width, states)
+        states = gather(obs.rows, self.columns, self.usual_costs)
+        restate(rules, obs.quotes, scale, self.task.lowest, FEATURES + self.market_width, states)
         for row, name in enumerate(self.layout.derived, FEATURES + len(self.layout.shown)):
             states[row] = DERIVED[name](obs)
         return states
 
 
 @kernel
-def _first_curve(rules: Records, quotes: Records, curve: Floats) -> None:
+def first_curve(rules: Records, quotes: Records, curve: Floats) -> None:
     curve[0], curve[1], curve[2], curve[3] = cost_curve(rules[0], quotes[0])
 
 
 @kernel
-def _gather(rows: Floats, columns: Floats, usual_costs: Floats) -> Floats:
+def gather(rows: Floats, columns: Floats, usual_costs: Floats) -> Floats:
     states = np.empty((len(columns), len(rows)), np.float32)
     for row, column in enumerate(columns):
         if column >= 0:
@@ -93,7 +93,7 @@ def _gather(rows: Floats, columns: Floats, usual_costs: Floats) -> Floats:
 
 
 @kernel
-def _restate(
+def restate(
     rules: Records, quotes: Records, scale: Floats, lowest: float, position: int, states: Floats
 ) -> None:
     """Put states in the learner's own scale, and ask the risk step how far one order reaches."""

@@ -19,10 +19,14 @@ class Trading:
     floor = -1.0
     discounted = True
     queues = ("ask_queue", "bid_queue")
+    # The `scale`, where it is the same on every tick.
+    steady_scale: float | None = None
 
     def __init__(self, terms: Terms) -> None:
         self.terms, self.menu, self.lowest = terms, terms.menu, terms.lowest_target
         self.ends = max(self.menu[0], self.lowest), self.menu[-1]
+        if terms.max_leverage is None or terms.follows_equity:
+            self.steady_scale = min(terms.max_leverage or 1.0, 1.0)
 
     def taking_features(self, plans_impact: bool) -> list[str]:
         """Name what a learner that only takes prices must derive for itself."""
@@ -34,8 +38,9 @@ class Trading:
         Under a limit on leverage, each instrument has an equal share.
         """
         terms = self.terms
-        if terms.max_leverage is None or terms.follows_equity:
-            return np.full(len(obs.rows), min(terms.max_leverage or 1.0, 1.0))
+        if self.steady_scale is not None:
+            return np.full(len(obs.rows), self.steady_scale)
+        assert terms.max_leverage is not None
         equity = terms.capital if obs.rehearsal else max(obs.equity, 1e-9 * terms.capital)
         allowed = terms.max_leverage * equity / len(terms.instruments)
         return allowed / np.maximum(obs.rules["max_position"] * np.abs(obs.mid), allowed)

@@ -69,20 +69,24 @@ class Input:
 
 
 class RunningMeans:
-    """values is [MEMORIES, instruments, features], as they stood before the last tick met."""
+    """values is [MEMORIES, instruments, features], as they stood before the last ticks met."""
 
     def __init__(self, instruments: int, features: int) -> None:
         self.values = np.full((len(MEMORIES), instruments, features), np.nan)
         self._last: tuple[int, int, Floats, Floats] | None = None
 
     def meet(self, tick: int, time_ns: int, rows: Floats, is_open: Floats) -> None:
-        """A tick that is no later than the last is of another run, and the means start afresh."""
+        """Meet consecutive ticks, [ticks, instruments, ...], given the first one's number and time.
+
+        A tick that is no later than the last is of another run, and the means start afresh.
+        """
         if self._last and tick > self._last[0] and time_ns >= self._last[1]:
             _add_to_means(*self._last[2:], self.values)
         else:
             self.values[:] = np.nan
-        width = self.values.shape[2]
-        self._last = tick, time_ns, rows[:, :width].flatten()[None], is_open.repeat(width)[None]
+        count, width = len(rows), self.values.shape[2]
+        features = rows[..., :width].copy().reshape(count, -1)
+        self._last = tick + count - 1, time_ns, features, is_open.repeat(width, axis=1)
 
     def save_state(self) -> dict[str, Any]:
         return {"values": self.values, "last": self._last}

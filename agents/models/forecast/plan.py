@@ -1,6 +1,7 @@
 """A forecast together with a learner that sees the market only through it."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,10 +11,12 @@ from ....simulator.core.tape import OPEN, Tape
 from ....simulator.core.terms import COST_FEATURES, Terms
 from ....simulator.settings import Settings
 from ....simulator.support.kernels import Floats, Records, copy_of, kernel
-from ...contract import Agent
 from ...seen import at_believed_prices, draw_windows, fewest_ticks
 from .fitting import Fit
 from .inputs import Panel
+
+if TYPE_CHECKING:
+    from ...parts.learner import Learner
 
 # A table has room for two features.
 BINNED_FEATURES = 2
@@ -34,7 +37,7 @@ class Plan:
 
     def __init__(
         self,
-        kind: type[Agent],
+        kind: "type[Learner]",
         fit: Fit,
         unit: float,
         terms: Terms,
@@ -52,8 +55,8 @@ class Plan:
         passed_on = [*clock, *terms.features[len(terms.market_features) :]]
         self._passed_on = np.array([terms.columns[name] for name in passed_on])
         in_money = np.isin(passed_on, [*COST_FEATURES, "impact"])
-        self._factors = np.where(in_money, 1 / unit, 1).astype(np.float32)
         outputs = [f"forecast_{number + 1}" for number in range(fit.forecast.horizons)]
+        self.row_factors = np.float32([1] * len(outputs) + [*np.where(in_money, 1 / unit, 1)])
         # Learners count in the quoted volatility, so they are shown a smaller variance. A greater
         # aversion leaves the risk penalty as it was.
         changes = {"market_features": outputs + clock, "aversion": terms.aversion / unit**2}
@@ -69,7 +72,7 @@ class Plan:
 
     def rows(self, rows: Floats, outputs: Floats) -> Floats:
         """Put the forecast's outputs, [n, outputs], in place of the market's features."""
-        return np.concatenate((outputs[:, 1:], rows.take(self._passed_on, 1) * self._factors), 1)
+        return np.concatenate((outputs[:, 1:], rows.take(self._passed_on, 1)), 1) * self.row_factors
 
     def features(self, tape: Tape, outputs: Floats) -> Floats:
         """Do the same for a tape's features, which lack the account's."""

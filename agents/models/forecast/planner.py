@@ -8,13 +8,13 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ....simulator.core.observation import Observation
-from ....simulator.core.tape import OPEN, Tape
+from ....simulator.core.tape import OPEN, Tape, Tick
 from ....simulator.core.terms import COST_FEATURES
 from ....simulator.settings import Settings
 from ....simulator.support.errors import InputError
@@ -27,6 +27,9 @@ from .fitting import Fit, fit_forecast, nothing_found
 from .inputs import Panel, RunningMeans
 from .model import Forecast
 from .plan import Plan, choose_unit, panel_of, volatilities
+
+if TYPE_CHECKING:
+    from ...parts.learner import Learner
 
 # Believed moves hold no noise, so a learner needs only this share of its usual rehearsal.
 PLANNING_SHARE = 0.25
@@ -59,7 +62,7 @@ def asks_for_real_trades(settings: Settings) -> bool:
 class Planner(Scriptable):
     """`plan` trades. `pupil` is the plan being rehearsed, which takes over once it is ready."""
 
-    kind: ClassVar[type[Agent]]
+    kind: ClassVar["type[Learner]"]
 
     @classmethod
     def around(cls, kind: type[Agent]) -> "type[Planner]":
@@ -84,12 +87,9 @@ class Planner(Scriptable):
     def act(self, obs: Observation) -> Decision:
         if obs.rehearsal:
             return self.pupil.learner.act(obs)
-        plan, is_open = self.plan, obs.tradable
-        if self.learning or plan.fit.forecast.reads_changes:
-            self._means.meet(obs.tick, obs.time_ns, obs.rows, is_open)
+        plan, panel = self.plan, self._meet(obs.tick, obs.time_ns, obs.quotes[None], obs.rows[None])
         if not plan.trades:
             return Decision(0.0)
-        panel = Panel(obs.rows[None], is_open[None], obs.terms.instruments, self._means.values)
         outputs = plan.fit.forecast(panel)[0]
         plan.learner.learning = self.learning and self._explores
         seen = plan.observation(obs, outputs if self._doubt.trusts else 0 * outputs)
@@ -118,10 +118,18 @@ class Planner(Scriptable):
             (moves,) = _moves(self.terms.rules, before.quotes[None], fill, next_fill, usable)
             self._doubt.weigh(before.expected, moves, self.plan.fit.forecast.dispersion)
 
-    def script(self) -> Scripted | None:
-        if self.learning or not self._stays_flat():
+    def script(self, tick: Tick) -> Scripted | None:
+        if self.learning:
             return None
-        return Scripted.create(self.terms, self.settings, self.rng)
+        if self._stays_flat():
+            return Scripted.create(self.terms, self.settings, self.rng)
+
+        def features(first_tick: int, quotes: Records, rows: Floats) -> Floats:
+            panel = self._meet(first_tick, tick.time_ns, quotes, np.asarray(rows, np.float32))
+            return self.plan.fit.forecast(panel)[..., 1:]
+
+        self.plan.learner.learning = False
+        return self.plan.learner.frozen(self.plan.row_factors, features)
 
     def review(self) -> Iterator[int]:
         return self.plan.learner.review()
@@ -219,6 +227,13 @@ class Planner(Scriptable):
             self._means.load_state(state["means"])
             self.seen.load_state(state["seen"])
             self._next_look = max(self.seen.added + state["ticks_to_look"], self._next_look)
+
+    def _meet(self, first_tick: int, time_ns: int, quotes: Records, rows: Floats) -> Panel:
+        """Take note of the ticks that come next, and return them as the forecast reads them."""
+        is_open = quotes["status"] == OPEN
+        if self.learning or self.plan.fit.forecast.reads_changes:
+            self._means.meet(first_tick, time_ns, rows, is_open)
+        return Panel(rows, is_open, self.terms.instruments, self._means.values)
 
     def _stays_flat(self) -> bool:
         return not (self.terms.order_ticks or (self.plan.trades and self._doubt.trusts))
