@@ -46,7 +46,7 @@ def test_status_and_audit_give_the_figures_of_an_unjournaled_backtest(original):
 
 def test_a_backtest_without_a_run_writes_nothing(cli, tmp_path):
     done = cli.run("backtest", "--agent", "momentum", "--ticks", 20)
-    assert "fee 0.5 bp" in done.stderr
+    assert "a fee of 0.5 bp" in done.stderr
     assert "momentum" in done.stdout
     assert list(tmp_path.iterdir()) == []
 

@@ -51,7 +51,9 @@ def test_a_run_of_learners_opens_audits_and_resumes(expected, run, tmp_path):
 
 def test_frozen_checkpoints_act_as_they_did_and_so_does_their_resumed_run(expected):
     fresh = td.backtest(checkpoints("signal"), ticks=60, seed=1)
-    assert figures(fresh) == figures(td.backtest(run="frozen", ticks=60))
+    # Its first 30 ticks are those of 0.1.0, whose continuous targets were summed in another order.
+    resumed = figures(td.backtest(run="frozen", ticks=60))
+    assert figures(fresh) == {name: approx(values, rel=1e-6) for name, values in resumed.items()}
     assert figures(fresh) == expected["signal, frozen"]
     assert fresh.accounts["fills"].min() > 0
 

@@ -113,8 +113,8 @@ class Feed:
                 if self._users_own:
                     _check(tape, market)
             tape = _at_chosen_costs(tape, self.settings, not (market.synthetic or self._users_own))
-            # Orders never lapse on a built-in synthetic market.
-            if self._users_own or not market.synthetic:
+            # Orders never lapse on the markets of that folder.
+            if not self._kind.__module__.startswith(f"{__package__}.synthetic."):
                 tape = _never_lapsing_at_a_close(tape, closing)
                 closing = tape.quotes["closing"][-1]
             yield lags.add(tape)
