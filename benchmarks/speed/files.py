@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ..histories import CHOICES, COLUMNS
 from .processes import PEERS_PYTHON, TICKDESK, run
 from .work import FEE_ONLY, MAKER_LOTS, NO_LOSS_LIMIT, PRICE_STEP, UNITS, Result, random_prices
 
@@ -63,6 +64,19 @@ def making(folder: Path) -> Result:
 
 def evaluation(bars: Path) -> Result:
     return start_up(TICKDESK, "evaluate", "momentum", "--market", bars)
+
+
+def training(history: Path) -> Result:
+    chosen = CHOICES | {"market.features": ",".join(f"x{n}" for n in range(COLUMNS))}
+    words = ["--market", history, *(f"--set={key}={value}" for key, value in chosen.items())]
+    out = history.with_suffix(".pt")
+    seconds, output = timed(TICKDESK, "train", "dqn", *words, "--out", out, "--json")
+    return {"value": seconds, "found": json.loads(output)["findings"]["found"]}
+
+
+def forecasting(history: Path) -> Result:
+    seconds, output = timed(PEERS_PYTHON, "-m", "benchmarks.forecaster", history)
+    return {"value": seconds} | json.loads(output)
 
 
 def peer_backtest(module: str, path: Path) -> Result:

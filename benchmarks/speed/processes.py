@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import sysconfig
 import venv
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[2]
 PEERS = ROOT / "benchmarks" / ".peers"
 PEERS_PYTHON = PEERS / "bin" / "python"
+RELEASED, RELEASED_COMMIT = PEERS / "tickdesk-0.1.0", "8e5396f"
 REQUIREMENTS = Path(__file__).with_name("requirements.txt")
 TORCH_INDEX = os.environ.get("TORCH_INDEX", "https://download.pytorch.org/whl/cpu")
 TICKDESK = Path(sys.executable).with_name("tickdesk")
@@ -44,11 +46,29 @@ def install_peers() -> None:
     installed.write_text(wanted)
 
 
-def run(*command: Any, one_core: bool = False, environment: dict[str, str] | None = None) -> str:
+def install_released() -> Path:
+    """Return the command of 0.1.0. It borrows this environment's libraries."""
+    command = RELEASED / "bin" / "tickdesk"
+    if not command.exists():
+        venv.create(RELEASED, symlinks=True, with_pip=True)
+        source = f"git+{ROOT.as_uri()}@{RELEASED_COMMIT}"
+        run(RELEASED / "bin" / "python", "-m", "pip", "install", "--no-deps", source)
+        libraries = sysconfig.get_path("purelib", vars={"base": RELEASED})
+        borrowed = (place for place in sys.path if place.endswith("site-packages"))
+        Path(libraries, "borrowed.pth").write_text("\n".join(borrowed))
+    return command
+
+
+def run(
+    *command: Any,
+    one_core: bool = False,
+    environment: dict[str, str] | None = None,
+    cwd: Path | str = ROOT,
+) -> str:
     """Return what the command printed."""
     done = subprocess.run(
         list(map(str, command)),
-        cwd=ROOT,
+        cwd=cwd,
         env=os.environ | ONE_THREAD | (environment or {}),
         stdin=subprocess.DEVNULL,
         capture_output=True,

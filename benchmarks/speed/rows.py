@@ -8,8 +8,11 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from . import bars, desk, files
-from .processes import ROOT, TICKDESK, TrialError, call
+import numpy as np
+
+from ..histories import LINEAR
+from . import bars, desk, files, starts
+from .processes import ROOT, TICKDESK, TrialError, call, install_released
 from .work import Result
 
 OURS, TEXTBOOK = "tickdesk", "tickdesk, counterfactuals off"
@@ -17,7 +20,9 @@ SB3, SBX = "Stable-Baselines3", "sbx-rl"
 BARE, FROZEN, TORCH = "its messages alone", "agents frozen", "`import torch`"
 BACKTESTERS = {"hftbacktest": "on_hftbacktest", "backtesting.py": "on_backtesting"}
 SHARES = {"dqn": 0.95, "ppo": 0.9, "sac": 0.9}
+MAKERS, MAKER_SHARE = {"dqn-maker": "dqn", "ppo-maker": "ppo"}, 0.9
 INSTRUMENTS = 4_096
+FORECASTER, RELEASED = "scikit-learn", "tickdesk 0.1.0"
 VECTORBT, EVALUATE = "vectorbt", "tickdesk evaluate"
 # Backtesters differ in when a second ends and in small trades, so they agree only roughly.
 TOLERANCE = 0.05
@@ -56,12 +61,19 @@ ROWS = (
     Row("portfolio", "500 instruments, 5,000 days: frame to equity", "s", (VECTORBT,), 4),
     Row("file", "A million quotes and a Python agent, file to P&L", "s", tuple(BACKTESTERS), 2),
     Row("maker", "`join-best` on five days of BAC, file to P&L", "s", ("hftbacktest",), 2),
+    Row("history", "`train dqn` on 50,000 rows and 20 columns", "s", (FORECASTER,), 2),
+    *(
+        Row(name, f"{learner.upper()} to {MAKER_SHARE:.0%} on `market-making`", "s", (SB3,), 20)
+        for name, learner in MAKERS.items()
+    ),
     _race("dqn", 100),
     _race("ppo", 50),
     _race("sac", 30),
     _race("dqn", 4, TEXTBOOK),
     _race("ppo", 8, TEXTBOOK),
     _race("sac", 2, TEXTBOOK),
+    Row("up", "`up` to its first trade", "s", (RELEASED,), 2),
+    Row("replay", "`replay sp500`", "s", (RELEASED,), 2),
     Row("ppo-samples", "PPO samples, equal work", "/s", (SB3, SBX), 1),
     Row("dqn-updates", "DQN updates, equal work", "/s", (SB3, SBX), 2),
     Row("sac-updates", "SAC updates, equal work", "/s", (SB3,), 3),
@@ -82,10 +94,25 @@ class Bench:
     scratch: Path
     size: float = 1.0
 
+    def exam(self, market: str) -> str:
+        path = self.scratch / f"{market}.npz"
+        if not path.exists():
+            call("ours:write_exam", market=market, path=str(path))
+        return str(path)
+
     @cached_property
-    def exam(self) -> str:
-        path = str(self.scratch / "exam.npz")
-        call("ours:write_exam", path=path)
+    def released(self) -> Path:
+        command = install_released()
+        # Untimed, because the first runs after an install compile.
+        for tickdesk in (TICKDESK, command):
+            starts.first_trade(tickdesk), starts.replay(tickdesk)
+        return command
+
+    @cached_property
+    def history(self) -> Path:
+        path = self.scratch / "history.parquet"
+        LINEAR(np.random.default_rng(0), int(50_000 * self.size), 1).write(path)
+        files.training(path), files.forecasting(path)
         return path
 
     @cached_property
@@ -114,13 +141,10 @@ class Bench:
         """Return each side's trial, in the order in which they take turns."""
         seconds, probe = 3 * self.size, self.scratch / "lockstep"
         if experiment in SHARES:
-            race = {"share": SHARES[experiment], "limit": 40 * self.size, "seed": seed}
-            learn = partial(call, learner=experiment, **race)
-            return {
-                OURS: partial(learn, "ours:learn", counterfactuals=True),
-                SB3: partial(learn, "peers.learners:learn", exam=self.exam),
-                TEXTBOOK: partial(learn, "ours:learn", counterfactuals=False),
-            }
+            return self._race("signal", experiment, SHARES[experiment], seed)
+        if experiment in MAKERS:
+            sides = self._race("market-making", MAKERS[experiment], MAKER_SHARE, seed)
+            return {side: sides[side] for side in (OURS, SB3)}
         match experiment:
             case "ppo-samples" | "dqn-updates" | "sac-updates":
                 work = partial(call, learner=experiment[:3], seconds=seconds)
@@ -154,6 +178,14 @@ class Bench:
                     VECTORBT: partial(files.peer_backtest, "on_vectorbt", self.minute_bars),
                     EVALUATE: partial(files.evaluation, self.minute_bars),
                 }
+            case "history":
+                return {
+                    OURS: partial(files.training, self.history),
+                    FORECASTER: partial(files.forecasting, self.history),
+                }
+            case "up" | "replay":
+                start = starts.first_trade if experiment == "up" else starts.replay
+                return {OURS: partial(start, TICKDESK), RELEASED: partial(start, self.released)}
             case "maker":
                 days = ORDER_FLOW / "lean-bac"
                 return {
@@ -181,8 +213,19 @@ class Bench:
                     TORCH: partial(files.start_up, sys.executable, "-c", "import torch"),
                 }
 
+    def _race(self, market: str, learner: str, share: float, seed: int) -> Trials:
+        race = {"share": share, "limit": 40 * self.size, "seed": seed}
+        learn = partial(call, market=market, learner=learner, **race)
+        return {
+            OURS: partial(learn, "ours:learn", counterfactuals=True),
+            SB3: partial(learn, "peers.learners:learn", exam=self.exam(market)),
+            TEXTBOOK: partial(learn, "ours:learn", counterfactuals=False),
+        }
+
 
 def check_same_trades(sides: dict[str, list[Result]]) -> None:
+    if not all(runs[0].get("found", True) for runs in sides.values()):
+        raise TrialError("A side has missed the edge, and so has skipped its work.")
     for key in ("fills", "equity"):
         found = {side: runs[0][key] for side, runs in sides.items() if key in runs[0]}
         if found and min(found.values()) < (1 - TOLERANCE) * max(found.values()):
