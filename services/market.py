@@ -10,7 +10,7 @@ from typing import Any
 from ..simulator.core.tape import Tick
 from ..simulator.core.terms import Terms
 from ..simulator.journal.packing import deflate, pack_tick
-from ..simulator.journal.resuming import agreed
+from ..simulator.journal.resuming import check_choices
 from ..simulator.markets import is_exchange, is_growing
 from ..simulator.markets.feed import Feed
 from ..simulator.settings import Settings, validate
@@ -60,7 +60,7 @@ class MarketService:
         self._bus.metrics.gaps += self._opening is not None
         self._settings = validate(Settings, settings)
         if self._choices:
-            agreed(self._settings, self._choices, "The execution service")
+            check_choices(self._settings, self._choices, "The execution service")
         self._asked_settings, self._opening, self._paced = settings, None, number
         self._recent.clear()
         self._deflated.clear()

@@ -11,14 +11,14 @@ from .database import Journal
 from .folder import JOURNAL_FILE, checkpoint_path, has_journal
 from .moving import follow_move
 
-# These are no terms of trade.
+# A resumed run may change these, since they are no terms of trade.
 FREE = ("ticks", "desk", "journal", "evaluation", "market.url")
 
 
 def settle_settings(
     run: Path, choices: Mapping[str, Any], defaults: Mapping[str, Any], tell: Callable[[str], None]
 ) -> Settings:
-    """Defaults serve a new run. An earlier run's own settings stand in for them."""
+    """Apply the choices to the defaults, or to the settings of the run that is already there."""
     if not has_journal(run):
         # A new run would take these for its own.
         for left in (*run.glob(f"{JOURNAL_FILE}-*"), *checkpoint_path(run, "").parent.glob("*.pt")):
@@ -26,13 +26,12 @@ def settle_settings(
                 f"{run} has {left.relative_to(run)} but no {JOURNAL_FILE}. Restore the journal, "
                 "or name another --run."
             )
-        return anchored(load_settings({**defaults, **choices}))
+        return with_paths(load_settings({**defaults, **choices}), absolute)
     with Journal(run) as journal:
         journal.check_file()
         earlier, last = journal.settings, journal.last_tick
-    settings = _agree(
-        *follow_move(earlier, anchored(earlier.changed(choices)), run, tell), str(run)
-    )
+    asked = with_paths(earlier.changed(choices), absolute)
+    settings = _agree(*follow_move(earlier, asked, run, tell), str(run))
     if is_over(run, settings):
         tell(f"{run} is at tick {last:,} already. Give a larger --ticks to go on.")
     else:
@@ -47,9 +46,9 @@ def is_over(run: Path, settings: Settings) -> bool:
         return journal.last_tick >= settings.ticks
 
 
-def agreed(earlier: Settings, choices: Mapping[str, Any], owner: str) -> Settings:
-    """Apply the choices that a run may change, and refuse any other that differs."""
-    return _agree(earlier, anchored(earlier.changed(choices)), owner)
+def check_choices(earlier: Settings, choices: Mapping[str, Any], owner: str) -> None:
+    """Refuse a choice that differs from a setting which a run may not change."""
+    _agree(earlier, with_paths(earlier.changed(choices), absolute), owner)
 
 
 def _agree(earlier: Settings, asked: Settings, owner: str) -> Settings:
@@ -64,8 +63,3 @@ def _agree(earlier: Settings, asked: Settings, owner: str) -> Settings:
                 "Leave that out to go on with it, or start a new run."
             )
     return asked
-
-
-def anchored(settings: Settings) -> Settings:
-    """Make the market's paths mean the same from any folder."""
-    return with_paths(settings, absolute)

@@ -5,18 +5,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
-from .section import Section
-
-
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [n.strip() for n in str(value).split(",")]
+from .section import Names, Section
 
 
 def _as_moment(value: Any) -> Any:
     return value if value is None else datetime.fromisoformat(str(value))
 
 
-Names = Annotated[list[str], BeforeValidator(_as_list)]
 Moment = Annotated[datetime | None, BeforeValidator(_as_moment)]
 
 

@@ -1,10 +1,10 @@
 """Settings of the learners. None means the algorithm's own default."""
 
-from typing import TYPE_CHECKING, Annotated, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
-from .section import Code, Names, Section
+from .section import WITH_COMMAS, Code, Names, Section
 
 if TYPE_CHECKING:
     from ..core.terms import Terms
@@ -12,8 +12,6 @@ if TYPE_CHECKING:
 DEFAULT_BUDGET = 100.0
 Target = Annotated[float, Field(ge=-1, le=1)]
 Units = Annotated[int, Field(ge=1, le=1_024)]
-# Lists of numbers may be written as lists of names are.
-WITH_COMMAS = get_args(Names)[1]
 
 
 class ExplorationSettings(Section):

@@ -20,8 +20,9 @@ def _as_reference(value: Any) -> str:
     return anchored(str(value))
 
 
-# A list, or one text with commas.
-Names = Annotated[list[str], BeforeValidator(_as_list)]
+# Takes a list, or one text with commas.
+WITH_COMMAS = BeforeValidator(_as_list)
+Names = Annotated[list[str], WITH_COMMAS]
 # A user's class or function, as text that `plugins` can load.
 Code = Annotated[str, BeforeValidator(_as_reference)]
 

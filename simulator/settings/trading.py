@@ -1,6 +1,6 @@
 """Settings of the market, its costs and the limits. None means the market's own default."""
 
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
@@ -9,9 +9,6 @@ from .section import Section
 MOST_INSTRUMENTS = 65_536
 # Past this, squares of positions and prices leave the range of the learners' 32-bit numbers.
 LARGEST = 1e15
-# A model's place here is its number in `matching/queues.py`.
-QueueModel = Literal["cautious", "probabilistic"]
-QUEUE_MODELS = get_args(QueueModel)
 
 
 class MarketSettings(Section):
@@ -70,6 +67,6 @@ class RiskSettings(Section):
 
 
 class MatchingSettings(Section):
-    queue: QueueModel = Field(
+    queue: Literal["cautious", "probabilistic"] = Field(
         "cautious", description="`probabilistic` lets cancellations ahead move an order up"
     )
