@@ -15,6 +15,7 @@ from .bus.client import Bus, race
 
 LOOPBACK = "127.0.0.1"
 GOODBYE_SECONDS = 1.0
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def set_up_log(name: str) -> None:
@@ -73,7 +74,7 @@ def stop_signal() -> asyncio.Event:
         with suppress(RuntimeError):
             loop.call_soon_threadsafe(stop.set)
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in STOP_SIGNALS:
         # Under nohup, a closed terminal is not to stop the desk.
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, handle)

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 PROTOCOL = 1
 DEFAULT_DESK = "main"
+ENDED = ("stopped", "finished")
 IN_USE = "Another copy of the agent is trading this account. Stop it, or write NAME=AGENT."
 Token = Annotated[str, Field(min_length=16, max_length=128)]
 TickNumber = Annotated[int, Field(ge=0, lt=2**63)]
@@ -214,7 +215,7 @@ class Heartbeat(Message):
 
     @property
     def is_last(self) -> bool:
-        return self.state in ("stopped", "finished")
+        return self.state in ENDED
 
 
 Kind = TypeVar("Kind", bound=Message)

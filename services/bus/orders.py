@@ -34,11 +34,13 @@ def _fields(order: Order, instruments: int) -> dict[str, Any]:
         fields["weights" if order.weights else "target"] = order.target[: instruments + 1].tolist()
     if order.ladders is not None:
         fields["bids"], fields["asks"] = order.ladders.swapaxes(0, 1).tolist()
+    # An order to do nothing must not be empty, or it would say that the agent has failed.
+    fields = fields or {"bids": []}
     if order.greedy:
         greedy = _fields(order.greedy, instruments)
         only_targets = list(fields) == list(greedy) == ["target"]
-        return (fields or {"bids": []}) | {"greedy": greedy["target"] if only_targets else greedy}
-    return fields or {"bids": []}
+        fields["greedy"] = greedy["target"] if only_targets else greedy
+    return fields
 
 
 def _order(given: Instruction, instruments: int) -> Order:

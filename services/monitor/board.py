@@ -8,11 +8,11 @@ from typing import Any
 
 from ...simulator.display import colour
 from ...simulator.support.names import NAME_PATTERN, SERVICE_NAMES
-from ..bus.messages import Heartbeat
+from ..bus.messages import ENDED, Heartbeat
 from ..metrics import FEED, LEARNER
 from .curves import Curves, Point, short
 from .figures import DeskFigures, Figures
-from .wording import ENDED, TONES, account_state, desk_status, refusal_notes, troubles
+from .wording import TONES, account_state, desk_status, refusal_notes, troubles
 
 SILENT_SECONDS = 4.0
 RECENT_BEATS = 6

@@ -59,6 +59,12 @@ class Series:
         self._stop = max(stop, self.first)
         self._start = min(max(choice.start or 0, self.first), self._stop)
 
+    def whole(self) -> dict[str, Any]:
+        """Return the chosen instrument's series, and those of the whole desk."""
+        instruments = self._reader.instruments
+        about = {"instruments": instruments, "first_tick": self.first, "daily": self.daily}
+        return self.instrument() | {"desk": about, "history": self.history(), "halts": self.halts()}
+
     def history(self) -> dict[str, Any]:
         points = [self._point(tick) for tick in even_ticks(self._start, self._stop)]
         return curves_of(points, account_figures(self._desk), self._desk, self.daily)

@@ -34,6 +34,8 @@ NO_INSTRUMENT = {
 }
 NO_JOURNAL = "Prices and fills are in the run's journal,<br>which this monitor cannot read."
 
+SeriesPart = Callable[[Series], dict[str, Any]]
+
 
 class State:
     """`connect` opens the journal in a run's folder."""
@@ -72,7 +74,7 @@ class State:
         return Reader(partial(self._connect, Path(desk.folder)), desk.run)
 
     async def instrument(self, choice: Choice) -> dict[str, Any]:
-        return await self._read(choice, whole=False) or NO_INSTRUMENT
+        return await self._read(choice, Series.instrument) or NO_INSTRUMENT
 
     async def whole(self, choice: Choice) -> dict[str, Any]:
         board = self.board
@@ -80,7 +82,7 @@ class State:
         if desk is None:
             return view
         progress = board.progress
-        series = await self._read(choice, whole=True) or _from_heartbeats(desk, points)
+        series = await self._read(choice, Series.whole) or _from_heartbeats(desk, points)
         about = series.pop("desk")
         # One tick does not tell whether its time is a day's end.
         [now] = time_labels([desk.time_ns], about["daily"]) if desk.tick else [None]
@@ -94,31 +96,19 @@ class State:
         learning = curves_of(points, [figure.key for figure in LEARNER], desk, about["daily"])
         return view | series | {"learning": learning, "cost_colours": COST_COLOURS}
 
-    async def _read(self, choice: Choice, *, whole: bool) -> dict[str, Any] | None:
+    async def _read(self, choice: Choice, part: SeriesPart) -> dict[str, Any] | None:
         """Read in a thread, so that a slow disk does not hold up heartbeats."""
         reader, desk = self._reader, self.board.desk
         if reader and desk:
             async with self._turn:
                 with suppress(LookupError):
-                    return await asyncio.to_thread(_from_journal, reader, desk, choice, whole)
+                    return await asyncio.to_thread(_from_journal, reader, desk, choice, part)
         return None
 
 
-def _from_journal(reader: Reader, desk: DeskFigures, choice: Choice, whole: bool) -> dict[str, Any]:
+def _from_journal(reader: Reader, desk: DeskFigures, choice: Choice, part: SeriesPart) -> Any:
     with reader.opened():
-        series = Series(reader, desk, choice)
-        if not whole:
-            return series.instrument()
-        about = {
-            "instruments": reader.instruments,
-            "first_tick": series.first,
-            "daily": series.daily,
-        }
-        return series.instrument() | {
-            "desk": about,
-            "history": series.history(),
-            "halts": series.halts(),
-        }
+        return part(Series(reader, desk, choice))
 
 
 def _from_heartbeats(desk: DeskFigures, points: list[Point]) -> dict[str, Any]:

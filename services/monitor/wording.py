@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from ...simulator.core.advice import explain_refusal
 from ...simulator.support.text import counted
+from ..bus.messages import ENDED
 from .figures import AccountFigures, DeskFigures
 
-ENDED = ("stopped", "finished")
 TONES = dict.fromkeys(ENDED, "faint") | {"silent": "bad", "starting": "warn", "rehearsing": "warn"}
 # An account is failing when this share of its recent orders was refused.
 FAILING_SHARE = 0.5

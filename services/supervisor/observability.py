@@ -79,13 +79,8 @@ class Observability:
     def _bring_up(self, desktop: bool) -> int:
         """Return Grafana's port, once it answers and Prometheus is seen scraping."""
         file = "compose.desktop.yaml" if desktop else "compose.host.yaml"
-        compose = [
-            "docker",
-            "compose",
-            "--project-name",
-            f"tickdesk-{self._monitor_port}",
-            "--file",
-        ]
+        project = f"tickdesk-{self._monitor_port}"
+        compose = ["docker", "compose", "--project-name", project, "--file"]
         variables = os.environ | {"GRAFANA_PASSWORD": secrets.token_hex(16)}
         # Apart from `up`, so that a stop need not wait for it. Offline, images at hand will do.
         self._spawn([*compose, str(DEPLOY / file), "pull", "--quiet"], env=variables).wait()

@@ -13,11 +13,11 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import NoReturn
 
+from ..process import STOP_SIGNALS
 from . import child_main
 
 # macOS's own libraries do not survive a fork.
 CAN_FORK = sys.platform == "linux"
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def spawn(stdin: int, output: int, shared: Collection[int], *, fork: bool) -> int:
@@ -29,7 +29,7 @@ def spawn(stdin: int, output: int, shared: Collection[int], *, fork: bool) -> in
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     gc.freeze()
     if (pid := os.fork()) == 0:
-        _become_child(stdin, output, shared, fork and CAN_FORK)
+        _become_child(stdin, output, shared, fork)
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     # On both sides, since either may run first.
     with suppress(OSError):
@@ -37,7 +37,7 @@ def spawn(stdin: int, output: int, shared: Collection[int], *, fork: bool) -> in
     return pid
 
 
-def _become_child(stdin: int, output: int, shared: Collection[int], stay: bool) -> NoReturn:
+def _become_child(stdin: int, output: int, shared: Collection[int], fork: bool) -> NoReturn:
     try:
         # Ctrl-C thus reaches the supervisor alone, which stops the others in order.
         os.setpgid(0, 0)
@@ -53,7 +53,7 @@ def _become_child(stdin: int, output: int, shared: Collection[int], stay: bool) 
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-        if not stay:
+        if not fork:
             os.execv(sys.executable, [sys.executable, "-P", "-m", child_main.__name__])
         _forget_supervisor()
         child_main.main()

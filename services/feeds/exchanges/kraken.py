@@ -44,7 +44,7 @@ class Kraken(Adapter):
         message = _decode(frame)
         if "error" in message or message.get("success") is False:
             raise _refusal(str(message.get("error"))[:200])
-        kind, data, events = message.get("type"), message.get("data"), []
+        kind, data = message.get("type"), message.get("data")
         match message.get("channel"):
             case "book":
                 for change in data:
