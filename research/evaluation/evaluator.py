@@ -38,12 +38,12 @@ def evaluate(
         warn(line)
     by_seed: list[dict[AgentSpec, SeedResult]] = []
     settled: set[AgentSpec] = set()
+
+    def show_seed(share_done: float) -> None:
+        show((len(by_seed) + share_done) / len(seeds), f"seed {len(by_seed) + 1}")
+
     with policies_for(settings, folds, curves, specs, seeds) as policies, taking_turns():
         for seed in seeds:
-
-            def show_seed(share_done: float) -> None:
-                show((len(by_seed) + share_done) / len(seeds), f"seed {len(by_seed) + 1}")
-
             by_seed.append(score_seed(specs, settings, folds, seed, policies, settled, show_seed))
             settled |= {spec for spec, result in by_seed[-1].items() if not result.by_chance}
             if settled.issuperset(specs):
@@ -71,13 +71,11 @@ def score_seed(
     results = trade(due, settings, folds, seed, policies, mapped, show)
     makers = [spec for spec in specs if spec in results and results[spec].performance.rested]
     if makers:
-        others = [
-            spec for spec in baselines_for(settings, True) if spec not in [*settled, *results]
-        ]
-        results |= trade(others, settings, folds, seed, policies) if others else {}
-        for name, (changed, moved) in _variants(
-            settings, folds, results[makers[0]].timeline
-        ).items():
+        rivals = baselines_for(settings, resting=True)
+        if others := [spec for spec in rivals if spec not in [*settled, *results]]:
+            results |= trade(others, settings, folds, seed, policies)
+        variants = _variants(settings, folds, results[makers[0]].timeline)
+        for name, (changed, moved) in variants.items():
             for spec, result in trade(makers, changed, moved, seed, policies, scored=False).items():
                 results[spec].variants[name] = result.performance.figures
     return results

@@ -93,9 +93,9 @@ class RunRecord:
             {spec: result(meter, None) for spec, meter in self._baseline_meters.items()},
         )
 
-    def findings(self, accounts: Mapping[str, Account] | None = None) -> Findings:
+    def findings(self, accounts: Mapping[str, Account]) -> Findings:
         """Give the accounts as they ended, to count a halt that came after the last decision."""
-        return self.describe(*self.results(accounts or {}))
+        return self.describe(*self.results(accounts))
 
     def describe(
         self,
@@ -170,8 +170,7 @@ def _standing_of(
         obstacle = (
             f"A verdict rests on the cautious queue, and this run used the {terms.queue} one."
         )
-    built_in = kind is not None and kind in BUILT_IN
-    return obstacle, not (built_in or terms.synthetic or is_growing(settings))
+    return obstacle, not (kind in BUILT_IN or terms.synthetic or is_growing(settings))
 
 
 def _play_back(

@@ -62,8 +62,9 @@ class GreedyCurve:
         self._probe(training.steps)
         if self._can_copy:
             return self._curve
-        steps, rewards = ([point[place] for point in training.curve] for place in (0, 2))
-        return LearningCurve(list(map(int, steps)), rewards, greedy=False) if steps else None
+        steps = [int(done) for done, _, _ in training.curve]
+        rewards = [reward for _, _, reward in training.curve]
+        return LearningCurve(steps, rewards, greedy=False) if steps else None
 
     def _probe(self, steps: int) -> None:
         if self._can_copy and (copy := self._copy()):

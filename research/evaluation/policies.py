@@ -87,11 +87,8 @@ class Policies:
         return self._folder / f"{spec.name}-{spec.kind}-{seed}-{fold}.pt"
 
     def _train(self, spec: AgentSpec, seed: int, fold: int) -> tuple[Runner, FoldTraining]:
-        runner, chosen, result = (
-            self.untrained(spec, seed),
-            self._settings.evaluation,
-            FoldTraining(),
-        )
+        runner, result = self.untrained(spec, seed), FoldTraining()
+        chosen = self._settings.evaluation
         past = None if self._terms.synthetic else self._folds.bounds[fold]
         if past is None or past >= FEWEST_TICKS:
             is_last = fold == len(self._folds.bounds) - 2

@@ -208,15 +208,8 @@ class Charts:
             caption += "training itself, exploration included."
         if best := [curve["optimum"] for curve in curves.values() if curve["optimum"] is not None]:
             ends = [0, max(curve["steps"][-1] for curve in curves.values())]
-            traces.append(
-                {
-                    "x": ends,
-                    "y": best[:1] * 2,
-                    "name": "optimal",
-                    "mode": "lines",
-                    "line": OPTIMAL_LINE,
-                }
-            )
+            level = {"x": ends, "y": [best[0], best[0]], "line": OPTIMAL_LINE}
+            traces.append(level | {"name": "optimal", "mode": "lines"})
         layout = {"xaxis": {"title": {"text": "steps"}}, "yaxis": {"rangemode": "tozero"}}
         return Figure("Learning", caption, traces, layout, wide=True)
 

@@ -100,9 +100,9 @@ def table(title: str, content: TextTable | None, leading: Iterable[str] | None =
     headings, rows = content
 
     def kind(row: list[str]) -> str:
-        return (
-            "plain" if leading is None else "leading" if row[0].split()[0] in leading else "other"
-        )
+        if leading is None:
+            return "plain"
+        return "leading" if row[0].split()[0] in leading else "other"
 
     lines = [f'<tr class="{kind(row)}">{_tags("td", row)}</tr>' for row in rows]
     return (

@@ -56,12 +56,12 @@ class Sweep:
         markets = list(dict.fromkeys(trial.market for trial in self.trials))
         names = {market: f"winners/{number}" for number, market in enumerate(markets, 1)}
         due = [trial for trial in self.trials if trial.number not in self.rows]
-        remote = address and (due or not all(map(self.folder.read, names.values())))
-        with (
-            cluster_workers(address, self.inputs)
-            if address and remote
-            else local_workers(cores) as workers
-        ):
+        # A sweep that is finished needs no cluster.
+        if address and (due or not all(map(self.folder.read, names.values()))):
+            place = cluster_workers(address, self.inputs)
+        else:
+            place = local_workers(cores)
+        with place as workers:
             self._search(workers, due, report)
             rows = sorted(
                 self.rows.values(), key=lambda row: (markets.index(row["market"]), *_rank(row))
@@ -137,10 +137,8 @@ class Sweep:
             by_seed = [result for _, result in sorted(finished.pop(trial.number).items())]
             failure = next((result for result in by_seed if isinstance(result, str)), None)
             spec, folds = self.inputs.agent(trial.spec), self._folds[trial.number, stream]
-            yield (
-                trial,
-                failure or conclude(trial.settings, folds, [spec], by_seed, len(self.trials)),
-            )
+            compared = len(self.trials)
+            yield trial, failure or conclude(trial.settings, folds, [spec], by_seed, compared)
 
 
 def _score_or_explain(

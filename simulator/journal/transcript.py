@@ -13,65 +13,66 @@ from ..support.kernels import Floats, Records, concatenated, in_place
 from .schema import FILL_FIELDS
 from .tables import named
 
+# Arrays by name, for each tape that was played.
+Parts = list[dict[str, Any]]
+
 
 class Transcript:
     """`play_tape` writes it, from a venue's first tick on. Tables are made when asked for."""
 
     def __init__(self, terms: Terms) -> None:
         self._terms = terms
-        self._market: list[tuple[Floats, Floats, Floats]] = []
-        self._accounts: dict[str, list[tuple[Floats, Floats, Records, Floats]]] = defaultdict(list)
+        self._market: Parts = []
+        self._accounts: dict[str, Parts] = defaultdict(list)
 
     def add_ticks(self, first_number: int, tape: Tape) -> None:
         numbers = first_number + np.arange(len(tape))
-        self._market.append((numbers, tape.times_ns, tape.quotes["mid"].copy()))
+        mids = tape.quotes["mid"].copy()
+        self._market.append({"tick": numbers, "time": tape.times_ns, "mid": mids})
 
     def add_account(self, name: str, outcomes: Records, fills: Records, counts: Floats) -> None:
-        """Take what the ticks last added came to. counts is how many fills each of them gave."""
-        decided = np.repeat(self._market[-1][0] - 1, counts)
+        """Take the outcomes of the ticks last added. counts is how many fills each tick gave."""
+        decided = np.repeat(self._market[-1]["tick"] - 1, counts)
         pnl, positions = np.empty(len(outcomes)), np.empty(outcomes.shape)
         _pnl_and_positions(outcomes, pnl, positions)
-        self._accounts[name].append((pnl, positions, fills, decided))
+        part = {"pnl": pnl, "held": positions, "fills": fills, "decided": decided}
+        self._accounts[name].append(part)
 
     def table(self, table: str) -> pl.DataFrame:
         """Return `fills`, `equity` or `positions`, as `tables.read_table` does of a journal."""
-        numbers, times = _joined(self._market, 0, 1)
         accounts = self._accounts.values()
         if table == "fills":
-            frames = [_fills(number, *_joined(one, 2, 3)) for number, one in enumerate(accounts)]
-            frame = pl.concat(map(pl.DataFrame, frames)).sort("tick", maintain_order=True)
+            frames = [_fills(number, parts) for number, parts in enumerate(accounts)]
+            frame = pl.concat(frames).sort("tick", maintain_order=True)
         else:
-            count = 1 if table == "equity" else len(self._terms.instruments)
-            columns = {"time": times[:, None, None], "tick": numbers[:, None, None]}
+            # Each column broadcasts to [ticks, accounts, instruments].
+            columns = {key: _joined(self._market, key)[:, None, None] for key in ("time", "tick")}
             columns["account"] = np.arange(len(accounts), dtype=np.uint32)[:, None]
             if table == "equity":
-                pnl = np.stack([_joined(one, 0)[0].cumsum() for one in accounts], axis=1)
+                pnl = np.stack([_joined(one, "pnl").cumsum() for one in accounts], axis=1)
                 columns["equity"] = self._terms.capital + pnl[..., None]
             else:
-                columns["position"] = np.stack([_joined(one, 1)[0] for one in accounts], axis=1)
-                columns["value"] = columns["position"] * _joined(self._market, 2)[0][:, None]
-                columns["instrument"] = np.arange(count, dtype=np.uint32)
-            shape = (len(numbers), len(accounts), count)
-            frame = pl.DataFrame(
-                {key: np.broadcast_to(v, shape).ravel() for key, v in columns.items()}
-            )
+                columns["position"] = np.stack([_joined(one, "held") for one in accounts], axis=1)
+                columns["value"] = columns["position"] * _joined(self._market, "mid")[:, None]
+                columns["instrument"] = np.arange(len(self._terms.instruments), dtype=np.uint32)
+            cells = map(np.ravel, np.broadcast_arrays(*columns.values()))
+            frame = pl.DataFrame(dict(zip(columns, cells, strict=True)))
         return named(frame, table, list(self._accounts), self._terms.instruments)
 
 
-def _joined(parts: list[Any], *places: int) -> list[Any]:
-    return [concatenated([part[place] for part in parts]) for place in places]
+def _joined(parts: Parts, key: str) -> Any:
+    return concatenated([part[key] for part in parts])
 
 
-def _fills(account: int, fills: Records, ticks: Floats) -> dict[str, Any]:
+def _fills(account: int, parts: Parts) -> pl.DataFrame:
+    fills = _joined(parts, "fills")
     columns = {field: fills[field].copy() for field in ("instrument", *FILL_FIELDS)}
-    reason = pl.Series(REASONS).gather(fills["reason"].copy())
-    numbers = np.full(len(fills), account)
-    return columns | {
-        "time": fills["time_ns"].copy(),
-        "tick": ticks,
-        "account": numbers,
-        "reason": reason,
-    }
+    return pl.DataFrame(columns).with_columns(
+        time=fills["time_ns"].copy(),
+        tick=_joined(parts, "decided"),
+        account=np.full(len(fills), account),
+        reason=pl.Series(REASONS).gather(fills["reason"].copy()),
+    )
 
 
 @in_place
