@@ -58,8 +58,8 @@ class AgentHost:
         self._welcome: Welcome | None = None
         self._round: bytes | None = None
         self._news = asyncio.Event()
-        self._heard_at = self._kept_at = time.monotonic()
-        self._sent = (-1, -math.inf)
+        self._heard_at = self._saved_at = time.monotonic()
+        self._sent = (-1, -math.inf)  # the tick of the last order, and when it was sent
         self._live = self._learns = False
         self._traded_at = -math.inf
         self._in_use_since: float | None = None
@@ -70,15 +70,16 @@ class AgentHost:
     async def run(self) -> None:
         """Return when the run has reached its end. The agent is saved however it ends."""
         bus = self._bus
-        # Slow imports thus overlap the start of the other services.
+        # Done first, so that slow imports overlap the start of the other services.
         self._spec.preload()
         reads = [bus.topics.round, bus.topics.welcome + self._spec.name]
         try:
-            await race(bus.run(reads, self._receive, self._connected), self._call(), self._work())
+            listening = bus.run(reads, self._receive, self._connected)
+            await race(listening, self._repeat_hello(), self._work())
         finally:
             if self._runner:
                 self._runner.learn()
-                self._keep(self._runner, midway=False)
+                self._save(self._runner, midway=False)
 
     def leave(self) -> None:
         """Tell the desk not to wait for this agent."""
@@ -96,7 +97,7 @@ class AgentHost:
             self._welcome, self.answered = welcome, True
         self._news.set()
 
-    async def _call(self) -> None:
+    async def _repeat_hello(self) -> None:
         while True:
             await asyncio.sleep(HELLO_SECONDS)
             rehearsing = self._runner and self._state == "starting"
@@ -171,11 +172,11 @@ class AgentHost:
             if runner.rehearsal_steps:
                 log.info(f"{runner.name} rehearses.", milestone=True)
             await self._rehearse(runner)
-            self._keep(runner, midway=True)
+            self._save(runner, midway=True)
         load_kernels(terms)
         # What is loaded by now stays, and the collector's walks over it would delay orders.
         gc.freeze()
-        self._state, self._bus.state, self._kept_at = "ready", "trading", time.monotonic()
+        self._state, self._bus.state, self._saved_at = "ready", "trading", time.monotonic()
         self._say_hello()
         return runner
 
@@ -223,7 +224,8 @@ class AgentHost:
         bus.metrics.gaps += runner.decided is not None and tick > runner.next_tick
         order = runner.decide(obs, outcome)
         now = self._heard_at = time.monotonic()
-        # A repeat may have crossed with the order. If not, another will come.
+        # A repeated round may have crossed with the order just sent, which is then not sent
+        # again. If that order was lost after all, the round will be repeated once more.
         crossed = self._sent[0] == tick and now - self._sent[1] < 2 * HELLO_SECONDS
         if runner.name not in message.answered and not crossed:
             self._sent = (tick, now)
@@ -235,20 +237,20 @@ class AgentHost:
 
     async def _after_order(self, runner: Runner, now: float) -> None:
         tick_seconds, self._traded_at = now - self._traded_at, now
-        due = now - self._kept_at > runner.settings.desk.checkpoint_seconds
+        due = now - self._saved_at > runner.settings.desk.checkpoint_seconds
         if not (runner.learning or due):
             return
         if self._live:
             await asyncio.sleep(min(LEARNING_DELAY_SHARE * tick_seconds, LONGEST_LEARNING_DELAY))
         runner.learn()
         if due:
-            self._keep(runner, midway=True)
+            self._save(runner, midway=True)
 
-    def _keep(self, runner: Runner, *, midway: bool) -> None:
+    def _save(self, runner: Runner, *, midway: bool) -> None:
         # Asked anew, since the run's folder may have been moved.
         runner.keep_at = self._place(self._run_id)
         runner.keep(midway)
-        self._kept_at = time.monotonic()
+        self._saved_at = time.monotonic()
 
     def _failed(self, error: AgentError) -> None:
         self._failures += 1

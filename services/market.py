@@ -1,4 +1,4 @@
-"""The market service. Execution says which tick of which market, so it can start anywhere."""
+"""The market service. Execution names the market and the tick, so a restart loses nothing."""
 
 import asyncio
 import time
@@ -36,12 +36,13 @@ class MarketService:
         self._ticks: Iterator[Tick] = iter(())
         self._recent: deque[Tick] = deque(maxlen=KEPT_TICKS)
         self._deflated: deque[bytes] = deque(maxlen=KEPT_TICKS)
-        self._paced = -1
+        self._scheduled_tick = -1
         self._due, self._pause = 0.0, float("inf")
-        self._reopened, self._starved = asyncio.Event(), asyncio.Event()
+        self._reopened, self._out_of_ticks = asyncio.Event(), asyncio.Event()
 
     async def run(self) -> None:
-        await race(self._bus.run([self._bus.topics.request], self._receive), self._keep_present())
+        listening = self._bus.run([self._bus.topics.request], self._receive)
+        await race(listening, self._follow_when_live())
 
     def _receive(self, _: str, payload: bytes) -> None:
         request = decode(Request, payload)
@@ -61,7 +62,7 @@ class MarketService:
         self._settings = validate(Settings, settings)
         if self._choices:
             check_choices(self._settings, self._choices, "The execution service")
-        self._asked_settings, self._opening, self._paced = settings, None, number
+        self._asked_settings, self._opening, self._scheduled_tick = settings, None, number
         self._recent.clear()
         self._deflated.clear()
         self._reopened.set()
@@ -77,9 +78,9 @@ class MarketService:
             terms=terms.model_dump(mode="json"), notices=notices, decisions=decisions
         )
         self._advance()
-        self._send(self._paced, self._opening)
+        self._send(self._scheduled_tick, self._opening)
 
-    async def _keep_present(self) -> None:
+    async def _follow_when_live(self) -> None:
         await self._reopened.wait()
         while True:
             self._reopened.clear()
@@ -92,15 +93,15 @@ class MarketService:
         settings, bus = self._settings, self._bus
         if self._run is None:
             raise InputError("A live market needs the run's folder. Give `serve market` its --run.")
-        present = Present(settings, self._run, self._paced)
+        present = Present(settings, self._run, self._scheduled_tick)
         bus.before_heartbeat = lambda: bus.metrics.feed.update(present.figures())
 
         async def play() -> None:
             terms, notices, tick = await present.open()
             self._begin(terms, notices, settings.ticks, iter([tick]))
             while True:
-                self._starved.clear()
-                await self._starved.wait()
+                self._out_of_ticks.clear()
+                await self._out_of_ticks.wait()
                 self._ticks = await present.next_ticks(self._recent[-1])
                 self._answer(self._recent[-1].number + 1)
 
@@ -111,14 +112,14 @@ class MarketService:
         if number > self._recent[-1].number:
             self._advance()
         if number > self._recent[-1].number and is_growing(settings):
-            self._starved.set()
+            self._out_of_ticks.set()
         elif settings.desk.clock == "lockstep":
             self._send(number)
-            # The next is made now, while nobody waits for it.
+            # Make the next tick now, while the agents decide on this one.
             if self._opening and number == self._recent[-1].number != self._opening.decisions:
                 self._advance()
-        elif number > self._paced:
-            self._paced, now = number, time.monotonic()
+        elif number > self._scheduled_tick:
+            self._scheduled_tick, now = number, time.monotonic()
             self._pause = self._pause_before(number)
             # After a hold-up the clock goes on from now: a burst would make every order late.
             self._due = max(self._due + self._pause, now + self._pause / 2)

@@ -65,7 +65,7 @@ ACCOUNT = (
     Figure("budget_left", "tickdesk_account_budget_left", "Exploration budget left"),
     Figure("halted", "tickdesk_account_halted", "1 while the account is halted"),
 )
-# A counter may never fall, so these end at an account's first maker fill.
+# Earned spread and rebates would make these counters fall, so they stop at a first maker fill.
 TAKER = (
     Figure("spread", "tickdesk_account_spread_total", "Spread paid by an account that only takes"),
     Figure("fees", "tickdesk_account_fees_total", "Fees paid by an account that only takes"),

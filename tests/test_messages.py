@@ -78,7 +78,7 @@ def test_no_message_breaks_execution_or_touches_another_account(desk, data, name
     gate.allow_welcomes()
     gate.take_hello(name, data.draw(spoiled(hello)))
     gate.take_order(name, data.draw(spoiled(order)))
-    assert "good" in gate.roster.waiting
+    assert "good" in gate.roster.missing
     gate.open_tick(venue.settle(next(ticks)))
     venue.commit()
     assert list(venue.accounts) == ["good", "bad"]

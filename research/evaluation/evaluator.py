@@ -64,7 +64,7 @@ def score_seed(
     settled: Collection[AgentSpec] = (),
     show: Callable[[float], None] = lambda share_done: None,
 ) -> dict[AgentSpec, SeedResult]:
-    """Trade the agents and their baselines, but for those whose result no seed can change."""
+    """Trade the agents and their baselines, except the `settled`, which no seed can change."""
     accounts = dict.fromkeys([*specs, *baselines_for(settings)])
     mapped = [*specs, AgentSpec("optimal", "optimal")] if seed == settings.seed else []
     due = [spec for spec in accounts if spec not in settled]

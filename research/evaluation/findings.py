@@ -38,6 +38,7 @@ def conclude(
     accounts: dict[AgentSpec, list[SeedResult]] = {}
     for results in by_seed:
         for spec, result in results.items():
+            # A result that no seed can change counts once.
             if not accounts.setdefault(spec, []) or accounts[spec][0].by_chance:
                 accounts[spec].append(result)
     agents = {spec.name: accounts[spec] for spec in specs}

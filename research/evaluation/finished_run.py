@@ -137,7 +137,7 @@ def evaluate_run(run: Path, choices: Mapping[str, Any] | None = None) -> Finding
     agents, baselines = record.results(venue.accounts)
     findings = record.describe(agents, baselines)
     for name, results in agents.items():
-        obstacle, may_be_fitted = _standing_of(run, name, results[0], settings)
+        obstacle, may_be_fitted = _doubts_about(run, name, results[0], settings)
         verdict = verdict_for(results, baselines, settings, len(agents), may_be_fitted)
         if obstacle:
             verdict = {"verdict": "inconclusive", "reason": obstacle, "p_value": 1.0}
@@ -145,7 +145,7 @@ def evaluate_run(run: Path, choices: Mapping[str, Any] | None = None) -> Finding
     return findings | {"compared": len(agents)}
 
 
-def _standing_of(
+def _doubts_about(
     run: Path, name: str, result: SeedResult, settings: Settings
 ) -> tuple[str | None, bool]:
     """Return why an account can have no verdict, and whether its agent may know these ticks."""

@@ -43,12 +43,12 @@ def choose_folds(
     feed = Feed(settings, stream)
     runners = [Runner(spec, feed.terms, for_agents(settings)) for spec in specs]
     learners = tuple(runner.name for runner in runners if runner.learning)
-    order = objective_of(feed.terms).episode_ticks
+    episode = objective_of(feed.terms).episode_ticks
     notices = [*feed.market.notices, feed.terms.describe()]
     if feed.terms.synthetic:
         if any(runner.learning or runner.spec.checkpoint for runner in runners):
             _check_paths_differ(settings)
-        bounds = _bounds(0, feed.decisions or SYNTHETIC_TICKS, 1, order)
+        bounds = _bounds(0, feed.decisions or SYNTHETIC_TICKS, 1, episode)
         return Folds(bounds, stream, tuple(notices), learners)
 
     if feed.decisions is None:
@@ -63,8 +63,8 @@ def choose_folds(
     folds = 1
     if learners:
         folds = settings.evaluation.folds
-        start = max(start, stop // (folds + 1), min(FEWEST_TICKS, stop - order))
-    return Folds(_bounds(start, stop, folds, order), stream, tuple(notices), learners)
+        start = max(start, stop // (folds + 1), min(FEWEST_TICKS, stop - episode))
+    return Folds(_bounds(start, stop, folds, episode), stream, tuple(notices), learners)
 
 
 def holdout_time(settings: Settings) -> int | None:
@@ -76,16 +76,16 @@ def holdout_time(settings: Settings) -> int | None:
     return next(feed.ticks(number)).time_ns
 
 
-def _bounds(start: int, stop: int, most: int, order: int) -> tuple[int, ...]:
+def _bounds(start: int, stop: int, most: int, episode: int) -> tuple[int, ...]:
     """Bounds fall between parent orders, so that each is sold by one policy from start to end."""
-    first, last = -(-start // order), stop // order
+    first, last = -(-start // episode), stop // episode
     if last <= first:
         raise InputError(
             "There are too few ticks to score on. Give a longer file, a shorter market.interval "
             "or more --ticks."
         )
     folds = max(1, min(most, (stop - start) // FEWEST_TICKS, last - first))
-    return tuple((first + (last - first) * fold // folds) * order for fold in range(folds + 1))
+    return tuple((first + (last - first) * fold // folds) * episode for fold in range(folds + 1))
 
 
 def _check_paths_differ(settings: Settings) -> None:

@@ -142,7 +142,7 @@ class PerformanceMeter:
         """Return the mean fee paid, and the one at which the same trades would make nothing."""
         turnover, fees = (float((self._periods[key] / base).sum()) for key in ("turnover", "fee"))
         gained = float((growth(evidence.gains) if evidence.capital else evidence.gains).sum())
-        # A benchmark trades the same amount, so no fee ends a gain over it.
+        # A benchmark trades the same amount, so a gain over it has no break-even fee.
         ends = turnover and gained > 0 and not self._objective.benchmarks
         return {
             "fee_bps": 1e4 * fees / turnover if turnover else None,

@@ -1,4 +1,4 @@
-"""Trains a learner for each seed and fold, with the other cores' help."""
+"""Trains a learner for each seed and fold, on several cores at once."""
 
 import itertools
 import tempfile
@@ -77,6 +77,7 @@ class Policies:
         ]
         processes = self._settings.evaluation.workers or usable_cores()
         if processes > 1 and len(keys) > 1:
+            # The calls are pickled, so they belong to a copy that never holds the shared work.
             copy = Policies(self._settings, self._folds, self._folder, self._curves)
             calls = [partial(copy.train_and_keep, key) for key in keys]
             work = stack.enter_context(SharedWork(calls, self._folder, processes))

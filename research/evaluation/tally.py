@@ -2,7 +2,7 @@
 
 from ...simulator.support.kernels import Floats, Records, kernel, record
 
-# The first are sums. drawdown, drawdown_share and leverage are the highest in the period.
+# All are sums over the period, except drawdown, drawdown_share and leverage, which are maxima.
 PERIOD = record(
     *("pnl", "penalty", "spread", "fee", "impact", "carry", "charge", "turnover", "fills"),
     *("maker_turnover", "maker_fills", "net_exposure", "position"),

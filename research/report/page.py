@@ -133,7 +133,7 @@ def _list(title: str, lines: list[str]) -> str:
 def _figures(figures: Iterable[Figure]) -> str:
     shown = list(figures)
     halves = [place for place, figure in enumerate(shown) if not figure.wide]
-    # The odd one out is the first, so that a policy stays beside the optimum.
+    # Of an odd number of half-width charts, widen the first: a policy must stay beside the optimum.
     if len(halves) % 2:
         shown[halves[0]] = replace(shown[halves[0]], wide=True)
     return f'<div class="charts">{"".join(map(_figure, shown))}</div>'

@@ -97,7 +97,7 @@ class Credentials:
             cls.read(run).secret if path.exists() else secrets.token_hex(32), address, embedded
         )
         with replace_file(path) as file:
-            # Before a byte is written.
+            # Only the owner may read it, from before the secret is written.
             os.chmod(path.parent, 0o700)
             os.fchmod(file.fileno(), 0o600)
             stored = {"secret": credentials.secret, "link": asdict(address), "embedded": embedded}

@@ -69,7 +69,7 @@ class Passwords(BaseAuthPlugin):
         secret: str = ""
 
     async def authenticate(self, *, session: Session) -> bool:
-        # A will would be published past the access list.
+        # amqtt publishes a client's last will without asking the access list.
         if not session.username or session.will_flag:
             return False
         password = derive(self.config.secret, "password", session.username)
@@ -100,7 +100,7 @@ def _may(desk: str, user: str, topic: str, write: bool) -> bool:
     parent, _, last = topic.rpartition("/")
     if last == "#":
         return False
-    # Looking for a desk by a wildcard shows no more than this one's heartbeat.
+    # `join` looks for desks with + in place of the name, which here can only match this desk.
     return topic.replace("/+/", f"/{desk}/", 1) in allowed or f"{parent}/+" in allowed
 
 

@@ -111,7 +111,7 @@ class Connection:
         except Exception as error:
             self._end(self._unreachable(error))
         self._write_when_possible()
-        # Outside paho's callback, where it would hold back what `receive` publishes.
+        # Not in paho's callback, since paho holds back whatever is published from there.
         while self._inbox and not self._error:
             try:
                 self._receive(*self._inbox.popleft())
@@ -158,7 +158,7 @@ class Connection:
 
     def _close(self) -> None:
         self._client.disconnect()
-        # The goodbye is stuck behind what a frozen broker has not read.
+        # The socket is still open if a frozen broker has not taken the DISCONNECT.
         if stream := self._client.socket():
             self._on_socket_close()
             self._client.on_socket_close = None

@@ -37,6 +37,7 @@ class Gate:
         self._largest_order = 1_024 + ORDER_BYTES_AN_INSTRUMENT * len(venue.terms.instruments)
         self._messages: Counter[str] = Counter()
         self._welcomed: set[tuple[str, str | None]] = set()
+        # Accounts that joined during the open tick, so that their order's latency means nothing.
         self._untimed: set[str] = set()
         self._sent_at: dict[int, float] = {}
         # After a restart, the outcomes that led to the open tick come from the journal.
@@ -61,7 +62,7 @@ class Gate:
         return fields | {"answered": list(self.answers)} if self.answers else fields
 
     def allow_welcomes(self) -> None:
-        """Between two calls an agent is answered once, so that it cannot flood with Hellos."""
+        """Let each agent have one more Welcome. A flood of Hellos gets no more than that."""
         self._welcomed.clear()
 
     def take_order(self, name: str, payload: bytes) -> None:
@@ -94,7 +95,7 @@ class Gate:
             return venue.refuse(name, "early" if order.tick > number else "late")
         self.answers[name] = venue.accept(name, read_order(order, len(venue.terms.instruments)))
         self.roster.heard(name, now)
-        self.roster.waiting.discard(name)
+        self.roster.missing.discard(name)
 
     def take_hello(self, name: str, payload: bytes) -> None:
         hello = decode(Hello, payload) if len(payload) <= LARGEST_HELLO_BYTES else None
@@ -111,10 +112,10 @@ class Gate:
         self._welcomed.add(key)
         welcome = Welcome(protocol=PROTOCOL, session=hello.session, refused=objection)
         if not objection:
-            held_for = name in roster.seated and self._settings.desk.clock == "lockstep"
+            held_for = name in roster.awaited and self._settings.desk.clock == "lockstep"
             roster.greet(name, hello, now)
             if name in self.answers:
-                roster.waiting.discard(name)
+                roster.missing.discard(name)
             self._venue.commit()
             welcome.run, welcome.tick = self.run_id, self._venue.tick.number
             welcome.terms = self._venue.terms.model_dump(mode="json")

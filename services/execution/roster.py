@@ -32,7 +32,7 @@ class Presence:
 
 
 class Roster:
-    """`seated` accounts are waited for. `waiting` are those of them with no order in yet."""
+    """The desk waits for the `awaited` accounts. Those with no order in yet are `missing`."""
 
     def __init__(self, venue: Recorder, settings: DeskSettings) -> None:
         self._venue, self._settings = venue, settings
@@ -42,16 +42,16 @@ class Roster:
         self._drops: Counter[str] = Counter()
         # For accounts with resting orders: when the first tick that they have not answered opened.
         self._unanswered_since: dict[str, float] = {}
-        self.seated = {name for name, _, seated in rows if seated}
-        self.waiting = set(self.seated)
+        self.awaited = {name for name, _, awaited in rows if awaited}
+        self.missing = set(self.awaited)
 
     def expect(self, tokens: Mapping[str, str | None]) -> None:
         """Open these accounts, and wait for them alone. A token keeps one for its own agent."""
         for name in list(self._hashes):
-            (self.unseat if name in tokens else self.dismiss)(name)
+            (self.stop_awaiting if name in tokens else self.dismiss)(name)
         for name, token in tokens.items():
             self._open(name, token)
-            self._set_seat(name, True)
+            self._set_awaited(name, True)
 
     def sender(self, name: str, token: str) -> str | None:
         """Name the account that owns this token, which should be the one given."""
@@ -106,16 +106,16 @@ class Roster:
         if present.ready_at is None:
             present.ready_at = now
         lockstep = self._settings.clock == "lockstep"
-        if lockstep and name not in self.seated and self._drops[name] < MOST_DROPS:
-            self._set_seat(name, True)
+        if lockstep and name not in self.awaited and self._drops[name] < MOST_DROPS:
+            self._set_awaited(name, True)
 
-    def unseat(self, name: str) -> None:
-        if name in self.seated:
-            self._set_seat(name, False)
+    def stop_awaiting(self, name: str) -> None:
+        if name in self.awaited:
+            self._set_awaited(name, False)
 
     def dismiss(self, name: str) -> None:
         """The agent has gone: wait for it no more, and leave no order of its in the market."""
-        self.unseat(name)
+        self.stop_awaiting(name)
         self._unanswered_since.pop(name, None)
         if order := self._venue.orders.get(name):
             order.ladders = (order.greedy or order).ladders = None
@@ -123,7 +123,7 @@ class Roster:
         self._venue.commit()
 
     def open_tick(self, now: float) -> None:
-        self.waiting = set(self.seated)
+        self.missing = set(self.awaited)
         self._unanswered_since = {
             name: self._unanswered_since.get(name, now)
             for name, account in self._venue.accounts.items()
@@ -138,7 +138,7 @@ class Roster:
         settings, wait = self._settings, self._settings.wait_seconds
         if settings.clock == "live":
             wait = min(wait, LIVE_WAIT_SECONDS)
-        for name in sorted(self.waiting):
+        for name in sorted(self.missing):
             ready_at = self._presence[name].ready_at
             due = opened_at + max(settings.start_seconds, wait)
             if ready_at is not None:
@@ -157,7 +157,7 @@ class Roster:
         """Nobody waits for an agent on the live clock, so it is never dropped there."""
         settings = self._settings
         for name, since in list(self._unanswered_since.items()):
-            if name not in self.seated and now > max(since, connected_at) + settings.wait_seconds:
+            if name not in self.awaited and now > max(since, connected_at) + settings.wait_seconds:
                 self.dismiss(name)
                 log.warning(
                     f"Agent {name} has given no order for {settings.wait_seconds:g} s, so its "
@@ -174,10 +174,10 @@ class Roster:
         # Later statements must find the account's row.
         self._venue.commit()
 
-    def _set_seat(self, name: str, seated: bool) -> None:
-        for names in (self.seated, self.waiting):
-            (names.add if seated else names.discard)(name)
-        self._venue.write("UPDATE accounts SET seated = ? WHERE name = ?", seated, name)
+    def _set_awaited(self, name: str, awaited: bool) -> None:
+        for names in (self.awaited, self.missing):
+            (names.add if awaited else names.discard)(name)
+        self._venue.write("UPDATE accounts SET seated = ? WHERE name = ?", awaited, name)
 
 
 def _digest(token: str) -> str:

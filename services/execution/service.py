@@ -34,7 +34,7 @@ log = structlog.get_logger()
 class Execution:
     """`expected` gives the accounts to wait for, each with its token if that is known.
 
-    They are waited for once in each `launch`, which a restart of this process keeps.
+    `launch` names one start of the desk. A restart of this process within it does not wait anew.
     """
 
     venue: Recorder
@@ -57,7 +57,7 @@ class Execution:
         self._last: int | None = None
         self._asked_at: float | None = None
         self._published_at = self._connected_at = self._echoed_at = 0.0
-        # Whether it is still silent, to hear if another desk has its name.
+        # On a shared broker it first only listens, in case another desk has the same name.
         self._listening = False
         self._shared = self._has_warned = False
         self._halted: set[str] = set()
@@ -104,7 +104,7 @@ class Execution:
         elif gate:
             take = gate.take_order if topic.startswith(topics.order) else gate.take_hello
             take(topic.rpartition("/")[2], payload)
-            self._go_on(gate)
+            self._ask_if_ready(gate)
 
     def _take_heartbeat(self, heartbeat: Heartbeat) -> None:
         bus = self._bus
@@ -151,7 +151,7 @@ class Execution:
             venue.journal.set_fact("launch", self._launch)
             for line in (terms.describe(), *opening.notices):
                 log.info(line, notice=True)
-        self._obey(gate)
+        self._take_commands(gate)
         self._bus.state = "waiting"
         self._publish(gate)
 
@@ -166,8 +166,8 @@ class Execution:
         outcomes = self.venue.settle(tick, deflated)
         if not self._lockstep:
             # The live clock waits for agents to start, and never again.
-            for name in list(gate.roster.seated):
-                gate.roster.unseat(name)
+            for name in list(gate.roster.awaited):
+                gate.roster.stop_awaiting(name)
         self.venue.commit()
         self._number, self._asked_at = tick.number, None
         gate.open_tick(outcomes)
@@ -182,14 +182,14 @@ class Execution:
             self._finished.set()
         self._bus.send(self._bus.topics.round, encode_round(fields))
         self._published_at = self._bus.uptime
-        self._go_on(gate)
+        self._ask_if_ready(gate)
 
-    def _go_on(self, gate: Gate) -> None:
+    def _ask_if_ready(self, gate: Gate) -> None:
         """Ask for the next tick once no order is missing. In lockstep that closes this one."""
-        if self._asked_at is not None or gate.roster.waiting or self._finished.is_set():
+        if self._asked_at is not None or gate.roster.missing or self._finished.is_set():
             return
-        # A lockstep desk that only ever has guests would race through its market between them.
-        if self._lockstep and not gate.roster.seated and not self._expected:
+        # With no agents of its own, a lockstep desk would race on while none has joined.
+        if self._lockstep and not gate.roster.awaited and not self._expected:
             self._bus.state = "waiting"
             return
         gate.closed = self._lockstep
@@ -204,7 +204,7 @@ class Execution:
             self._bus.send(self._bus.topics.request, Request(tick=self._number + 1))
         self._asked_at = self._bus.uptime
 
-    def _obey(self, gate: Gate) -> None:
+    def _take_commands(self, gate: Gate) -> None:
         for kind, name in self.venue.obey():
             if kind == "leave" and name in self.venue.accounts:
                 gate.roster.dismiss(name)
@@ -232,8 +232,8 @@ class Execution:
             gate.roster.drop_overdue(max(gate.opened_at, self._connected_at), self._echoed_at)
             if now - self._published_at > REPEAT_SECONDS:
                 self._publish(gate)
-        self._obey(gate)
-        self._go_on(gate)
+        self._take_commands(gate)
+        self._ask_if_ready(gate)
 
     def _warn_if_unanswered(self, now: float) -> None:
         """A broker does not report what its access list denies."""

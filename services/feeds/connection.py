@@ -173,7 +173,7 @@ class Connection:
             self.stale.add(event.symbol)
             self.gaps += 1
         elif event.symbol in self.stale:
-            # A trade that no quote has come before is of the time that was missed.
+            # Until a quote ends the gap, trades belong to the time that was missed.
             if not isinstance(event, Quote):
                 return
             self.stale.remove(event.symbol)

@@ -14,7 +14,8 @@ from .events import Event, Gap, Quote, Trade
 
 # In the Binance recordings no trade is more than 124 ms behind its quote.
 HOLD_NS = 250_000_000
-# This clock cannot be set, and counts the time that a laptop sleeps. On macOS the second does.
+# A clock that cannot be set, and that runs on while a laptop sleeps. macOS has no CLOCK_BOOTTIME,
+# and its CLOCK_MONOTONIC does that.
 STEADY = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
@@ -89,7 +90,7 @@ class CausalOrder:
             self._losses.setdefault((quote.event.symbol, aggressor), []).append(loss)
 
     def _reflecting(self, trade: Trade) -> _Held | None:
-        """Find the earliest quote that the trade can explain. Too early only delays a fill."""
+        """Find the earliest quote that the trade can explain. An error then only delays a fill."""
         losses = self._losses.get((trade.symbol, trade.aggressor), [])
         price = trade.price if trade.aggressor == "sell" else -trade.price
         for place, loss in enumerate(losses):

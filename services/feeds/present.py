@@ -57,9 +57,8 @@ class FollowedLog(GrowingText):
         self._header = b""
         self._unquoted = {one for one in self._unquoted if self.price_mark(one) not in rows}
         until_ns = logged_until if at_end else last_time(rows)
-        has_tick = (until_ns - 1) // self._interval_ns > (
-            (self.until_ns or 0) - 1
-        ) // self._interval_ns
+        last_tick = ((self.until_ns or 0) - 1) // self._interval_ns
+        has_tick = (until_ns - 1) // self._interval_ns > last_tick
         if self._unquoted or not (has_tick or self._unread_bytes > READ_BYTES):
             return False
         self.until_ns, self._unread_bytes = until_ns, 0

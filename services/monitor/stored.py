@@ -24,7 +24,7 @@ def stored_state(run: Path) -> State:
         progress=tick / length if length else None,
         pulse={"desk": desk},
     )
-    # Journal shows a run of an earlier format as one of today's.
+    # Opened through Journal, which presents a run of an earlier format as one of today's.
     state = State(Board(stored=True), lambda folder: Journal(folder).database)
     state.board.hear("execution", heartbeat, 0.0)
     state.follow_run()

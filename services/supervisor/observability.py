@@ -82,7 +82,7 @@ class Observability:
         project = f"tickdesk-{self._monitor_port}"
         compose = ["docker", "compose", "--project-name", project, "--file"]
         variables = os.environ | {"GRAFANA_PASSWORD": secrets.token_hex(16)}
-        # Apart from `up`, so that a stop need not wait for it. Offline, images at hand will do.
+        # Pulled before `up`, which a stop has to wait for. If it fails, local images may do.
         self._spawn([*compose, str(DEPLOY / file), "pull", "--quiet"], env=variables).wait()
         if self._stopped.is_set():
             raise OSError("the desk has stopped")

@@ -31,7 +31,7 @@ def spawn(stdin: int, output: int, shared: Collection[int], *, fork: bool) -> in
     if (pid := os.fork()) == 0:
         _become_child(stdin, output, shared, fork)
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    # On both sides, since either may run first.
+    # The child does this too, since either process may run first.
     with suppress(OSError):
         os.setpgid(pid, pid)
     return pid

@@ -89,9 +89,9 @@ def how_to_go_on(run: Path, command: str = "up") -> str:
 
 
 def running_run(remedy: str) -> Path | None:
-    """Return the one run under `runs/` whose desk is running. remedy is for several."""
+    """Return the one run under `runs/` whose desk is running. If several are, raise with remedy."""
     running = [run for run in sorted(RUNS.glob("*")) if is_running(run)]
-    if running[1:]:
+    if len(running) > 1:
         raise InputError(f"Several desks are running: {', '.join(map(str, running))}. {remedy}")
     return running[0] if running else None
 
@@ -114,9 +114,9 @@ def checkpoint_path(run: Path, account: str) -> Path:
 
 @contextmanager
 def hold(run: Path, lock: str, wait_seconds: float = 0.3) -> Iterator[None]:
-    """The system frees a lock when its holder dies, so none is ever stale.
+    """Lock the run. The system frees a lock when its holder dies, so none is ever stale.
 
-    The wait outlasts another process's glance at the lock.
+    It waits a little, since `is_running` in another process holds the lock for a moment.
     """
     check_platform()
     try:

@@ -88,7 +88,7 @@ def _snapshot(text: str, first_ns: int) -> str:
 
 def _row(terms: Terms, number: int, market: bytes, entries: bytes, written: int) -> tuple[Any, ...]:
     if checksum(number, market, entries) != written:
-        # As damaged as it was.
+        # Passed on with no checksum, so that the reader reports the damage.
         return market, entries, b"", None
     tick = unpack_tick(terms, number, market, OLD_RECORDS)
     quotes, fill_quotes = _widened(tick.quotes, QUOTE), _widened(tick.fill_quotes, FILL_QUOTE)

@@ -85,7 +85,8 @@ class Recorder(Venue):
     def settle(self, next_tick: Tick, deflated: bytes | None = None) -> dict[str, Records]:
         """`deflated` is the same tick as the market service sends it.
 
-        A desk runs for days, so its rows are deflated. That would halve a backtest's speed.
+        A desk runs for days, so its rows are deflated. Doing so in a backtest would halve
+        its speed.
         """
         number = next_tick.number
         if number % SNAPSHOT_TICKS == 0:

@@ -25,7 +25,7 @@ class _Turns:
     def __init__(self, states: Sequence[State]) -> None:
         self.states = states
         self.holder: Scope | None = None
-        self._hosts: list[Any] = []
+        self._host_values: list[Any] = []
 
     def read(self) -> list[Any]:
         return [state.read() for state in self.states]
@@ -38,9 +38,9 @@ class _Turns:
             self.holder.values[self] = present
             self.holder.swap_class_state(self)
         else:
-            self._hosts = present
+            self._host_values = present
         self.holder = scope
-        wanted = scope.values.get(self, self._hosts) if scope else self._hosts
+        wanted = scope.values.get(self, self._host_values) if scope else self._host_values
         for state, old, new in zip(self.states, present, wanted, strict=True):
             if new != old:
                 state.write(new)
@@ -84,7 +84,7 @@ _private_variables = contextvars.ContextVar("private_variables", default=False)
 
 
 class Scope:
-    """Give the folders of the code's files, or its package. Else it sees the host's modules."""
+    """With `folders` or a `package`, the code imports its own modules. Else it has the host's."""
 
     def __init__(self, seed: int, folders: Sequence[Path], package: str | None) -> None:
         leave()

@@ -77,7 +77,7 @@ def is_library(path: str) -> bool:
 
 @cache
 def _library_folders() -> tuple[str, ...]:
-    """`pip install --target` puts packages in a folder of any name. It is the one with NumPy."""
+    """Return the standard library's and NumPy's, which `pip --target` may give any name."""
     numpy = importlib.util.find_spec("numpy")
     assert numpy and numpy.origin
     return sysconfig.get_path("stdlib") + os.sep, f"{Path(numpy.origin).parents[1]}{os.sep}"

@@ -123,7 +123,7 @@ class Binance(Adapter):
             side = "sell" if data["m"] else "buy"
             trade = Trade(symbol, float(data["p"]), float(data["q"]), side)
             events = self.numbered(trade, data["t"])
-            if events[1:]:
+            if len(events) > 1:  # a gap comes before the trade
                 self._quoted.discard(symbol)
             return events
         return self._change(symbol, data) if kind == "depthUpdate" else ()

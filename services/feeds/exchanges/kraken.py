@@ -92,7 +92,7 @@ class Kraken(Adapter):
         self._note_time(trade)
         event = Trade(symbol, float(trade["price"]), float(trade["qty"]), side)
         events = self.numbered(event, trade["trade_id"])
-        if events[1:]:
+        if len(events) > 1:  # a gap comes before the trade
             # The checksum vouches for the book, so its quote may follow the gap at once.
             self._quotes.pop(symbol, None)
         return events
