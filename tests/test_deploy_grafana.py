@@ -136,3 +136,11 @@ def test_a_stop_does_not_wait_for_a_pull(calls, monkeypatch, tmp_path):
         assert line.result(PATIENCE) is None
     assert calls() == ["info", "pull"]
     assert not (tmp_path / "containers").exists()
+
+
+@pytest.mark.parametrize("text", ["tcp://10.0.0.7:9090", "70000"])
+def test_a_variable_that_holds_no_port_is_named(calls, monkeypatch, tmp_path, text):
+    monkeypatch.setenv("PROMETHEUS_PORT", text)
+    line = Observability(tmp_path, free_port()).start()
+    assert line.startswith(f"No Grafana: PROMETHEUS_PORT is {text!r}")
+    assert "up" not in calls()

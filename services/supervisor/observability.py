@@ -87,9 +87,9 @@ class Observability:
         if self._stopped.is_set():
             raise OSError("the desk has stopped")
 
+        prometheus = _choose_port("PROMETHEUS_PORT", 9090)
+        grafana = _choose_port("GRAFANA_PORT", 3000)
         self._copy_files(desktop)
-        prometheus = free_port(int(os.environ.get("PROMETHEUS_PORT") or 9090), or_another=True)
-        grafana = free_port(int(os.environ.get("GRAFANA_PORT") or 3000), or_another=True)
         keeper = self._spawn(
             ["sh", "-c", KEEPER, "sh", *compose, file],
             env=variables | {"PROMETHEUS_PORT": str(prometheus), "GRAFANA_PORT": str(grafana)},
@@ -146,6 +146,13 @@ class Observability:
             process = subprocess.Popen(command, text=True, errors="replace", **quiet | options)
             self._processes.append(process)
         return process
+
+
+def _choose_port(variable: str, usual: int) -> int:
+    text = os.environ.get(variable, "").strip() or str(usual)
+    if not (text.isdecimal() and int(text) < 2**16):
+        raise OSError(f"{variable} is {text!r}, which is no port. Set it to a number, or unset it")
+    return free_port(int(text), or_another=True)
 
 
 def _await_compose(keeper: subprocess.Popen[str]) -> None:
