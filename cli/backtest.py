@@ -9,6 +9,7 @@ from .output import notice, progress, running_agents
 
 
 def backtest(
+    agents: options.AgentList = None,
     market: options.Market = None,
     agent: options.Agents = None,
     ticks: options.Ticks = None,
@@ -20,12 +21,13 @@ def backtest(
     pairs: options.Set = None,
     as_json: options.Json = False,
 ) -> None:
-    """Run the desk in one process with no bus, at full speed."""
+    """Trade an account for each agent, in one process and at full speed."""
     from ..research.backtest import Backtest
     from ..research.choices import trading_settings
     from ..simulator.journal.folder import DESK_LOCK, hold, how_to_go_on
 
-    flags = {"market": market, "agents": agent, "ticks": ticks, "seed": seed, "timezone": timezone}
+    names = [*(agents or ()), *(agent or ())] or None
+    flags = {"market": market, "agents": names, "ticks": ticks, "seed": seed, "timezone": timezone}
     choices = options.choices_from(config, pairs, trained_until=trained_until, **flags)
     with running_agents(), hold(run, DESK_LOCK) if run else nullcontext():
         test = Backtest(trading_settings(run, choices, notice), run, notice)

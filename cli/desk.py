@@ -68,7 +68,7 @@ def replay(
     pairs: options.Set = None,
     as_json: options.Json = False,
 ) -> None:
-    """Run the desk on a file or an earlier run's ticks, in lockstep unless given a speed."""
+    """Run the desk on a file or an earlier run. Without --speed, it waits for every agent."""
     check_platform()
     with importing():
         from .launch import launch

@@ -12,7 +12,6 @@ from . import options
 from .output import notice, print_json, print_table, progress, running_agents
 
 LONGEST_SCHEDULE = 13
-AgentList = Annotated[list[str] | None, typer.Argument(metavar="AGENT...", help=options.AGENT_HELP)]
 Seeds = Annotated[int | None, typer.Option(help="Trainings and runs of each agent (3).")]
 Report = Annotated[
     Path | None, typer.Option("--report", metavar="FILE.html", help="Write a page of charts.")
@@ -20,7 +19,7 @@ Report = Annotated[
 
 
 def evaluate(
-    agents: AgentList = None,
+    agents: options.AgentList = None,
     market: options.Market = None,
     agent: options.Agents = None,
     page: Report = None,

@@ -31,6 +31,7 @@ AGENT_HELP = (
     "NAME=AGENT renames it."
 )
 Agents = Annotated[list[str] | None, typer.Option("--agent", metavar="AGENT", help=AGENT_HELP)]
+AgentList = Annotated[list[str] | None, typer.Argument(metavar="AGENT...", help=AGENT_HELP)]
 Seed = Annotated[int | None, typer.Option("--seed", help="The same seed gives the same run.")]
 Ticks = Annotated[
     int | None, typer.Option("--ticks", help="Ticks to trade, counted from the run's start.")

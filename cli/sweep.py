@@ -8,14 +8,14 @@ import typer
 from ..simulator.support.errors import InputError
 from ..simulator.support.text import counted
 from . import options
-from .evaluate import AgentList, Report, Seeds
+from .evaluate import Report, Seeds
 from .output import notice, print_json, print_table, progress, running_agents
 
 SHOWN_TRIALS = 20
 
 
 def sweep(
-    agents: AgentList = None,
+    agents: options.AgentList = None,
     market: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME|FILE", help="Repeat it for several; each has its own winner."),

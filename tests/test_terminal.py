@@ -64,6 +64,13 @@ def test_a_checkpoint_brings_its_market_and_never_code(cli):
     assert not (cli.folder / "ran").exists()
 
 
+def test_backtest_takes_agents_as_evaluate_does(cli):
+    accounts = cli.json("backtest", "flat", "momentum", "--agent", "random", "--ticks", 2)["agents"]
+    assert list(accounts) == ["flat", "momentum", "random"]
+    (cli.folder / "prices.csv").write_text("date,close\n2024-01-02,10\n")
+    assert "give it as the market" in cli.refusal("backtest", "prices.csv")
+
+
 def test_a_stopped_desk_says_how_to_go_on_and_its_guest_what_to_mend(cli, tmp_path):
     (tmp_path / "shapeless.py").write_text(SHAPELESS)
     assert "len(obs.position)" in cli.refusal("evaluate", "shapeless.py", "--ticks", 50)
