@@ -4,6 +4,8 @@ import re
 import runpy
 import shlex
 import signal
+import subprocess
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -60,6 +62,13 @@ def test_the_commands_run(page, cli):
                 done = cli.run(*smaller(words))
                 assert done.returncode == 0, (words, done.stderr)
                 assert done.stdout
+
+
+@pytest.mark.parametrize("page", ["docs/python.md", "docs/portfolios.md"])
+def test_the_python_runs(page, tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    (tmp_path / "page.py").write_text("\n".join(blocks))
+    subprocess.run([sys.executable, "page.py"], cwd=tmp_path, check=True)
 
 
 def test_the_settings_page_is_current():
