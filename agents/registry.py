@@ -24,12 +24,13 @@ from .code import AgentCode
 from .contract import Agent
 
 ENTRY_POINT_GROUP = "tickdesk.agents"
-COLUMN = "column:"
+# Agents that follow a column of the data, by the word before the column's name.
+COLUMN_AGENTS = {"column": ".baselines:Column", "weights": ".baselines:WeightsColumn"}
 
 
 @dataclass(frozen=True)
 class AgentSpec:
-    """kind is a built-in name, `column:NAME`, a reference to a class, or an installed name."""
+    """kind is a built-in or installed name, `column:NAME`, `weights:NAME`, or names a class."""
 
     name: str
     kind: str
@@ -37,7 +38,7 @@ class AgentSpec:
 
     @property
     def column(self) -> str | None:
-        return self.kind.removeprefix(COLUMN) if self.kind.startswith(COLUMN) else None
+        return _column_of(self.kind)
 
     @property
     def is_built_in(self) -> bool:
@@ -55,7 +56,7 @@ class AgentSpec:
         if self.kind in BUILT_IN:
             return import_named(BUILT_IN[self.kind], __package__)
         if self.column:
-            base = import_named(".baselines:Column", __package__)
+            base = import_named(COLUMN_AGENTS[self.kind.partition(":")[0]], __package__)
             return type(base.__name__, (base,), {"column": self.column})
         if is_class_reference(self.kind):
             return load_class(self.kind, Agent)
@@ -103,7 +104,12 @@ def _own_name(kind: str, checkpoint: Path | None) -> str:
         return kind.removeprefix(IN_MEMORY).partition("#")[0].lower()
     if is_class_reference(kind):
         return split_reference(kind)[0].stem
-    return kind.removeprefix(COLUMN)
+    return _column_of(kind) or kind
+
+
+def _column_of(kind: str) -> str | None:
+    word, colon, name = kind.partition(":")
+    return name if colon and word in COLUMN_AGENTS else None
 
 
 def _split_source(source: str) -> tuple[str, Path | None]:
@@ -138,14 +144,14 @@ def _refuse_mistyped(source: str) -> None:
         raise InputError(f"There is no agent {source!r}. Name its file in full: {file}")
     if not any(mark in source for mark in "./"):
         raise InputError(
-            f"There is no agent {source!r}. Give a checkpoint, file.py:Class, column:NAME, or "
-            f"one of: {', '.join([*BUILT_IN, *_offered()])}."
+            f"There is no agent {source!r}. Give a checkpoint, file.py:Class, column:NAME, "
+            f"weights:NAME, or one of: {', '.join([*BUILT_IN, *_offered()])}."
         )
 
 
 def _is_kind(text: str) -> bool:
-    if text.startswith(COLUMN):
-        return text != COLUMN
+    if (column := _column_of(text)) is not None:
+        return bool(column)
     if is_class_reference(text):
         return "@" not in (text if text.startswith(IN_MEMORY) else split_reference(text)[1])
     return text in BUILT_IN or (not os.path.isfile(text) and text in _offered())

@@ -27,8 +27,8 @@ Market = Annotated[
     ),
 ]
 AGENT_HELP = (
-    f"A checkpoint, file.py:Class, column:NAME, or one of: {', '.join(BUILT_IN)}. "
-    "NAME=AGENT renames it."
+    f"A checkpoint, file.py:Class, column:NAME, weights:NAME, or one of: "
+    f"{', '.join(BUILT_IN)}. NAME=AGENT renames it."
 )
 Agents = Annotated[list[str] | None, typer.Option("--agent", metavar="AGENT", help=AGENT_HELP)]
 AgentList = Annotated[list[str] | None, typer.Argument(metavar="AGENT...", help=AGENT_HELP)]

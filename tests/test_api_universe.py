@@ -1,7 +1,10 @@
 """A universe of stocks, in the forms in which a notebook holds one."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import tickdesk as td
@@ -28,3 +31,14 @@ def test_a_data_file_given_as_an_agent_is_sent_to_the_market(closes, tmp_path):
     closes.to_csv(tmp_path / "prices.csv")
     with pytest.raises(td.InputError, match="give it as the market"):
         td.evaluate(["momentum", tmp_path / "prices.csv"])
+
+
+def test_a_column_of_weights_holds_those_fractions_of_equity():
+    days = pl.date_range(date(2024, 1, 1), date(2024, 1, 5), eager=True)
+    frames = {
+        name: pl.DataFrame({"date": days, "close": price, "share": share})
+        for name, price, share in (("A", 10.0, 0.75), ("B", 50.0, -0.125))
+    }
+    held = td.backtest("weights:share", frames).positions.filter(tick=2)
+    # Of 20,000: 15,000 at 10, and -2,500 at 50.
+    assert held["position"].to_list() == pytest.approx([1_500, -50], rel=1e-3)
