@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -43,9 +43,8 @@ def recurring_periods(spans: Iterable[Span], terms: Terms, settings: Settings) -
 
 def trained_until_ns(own: Any, terms: Terms, settings: Settings) -> int | None:
     """Return the later of an agent's own trained_until and the setting."""
-    zone = settings.market.parameters.get("timezone")
     given = [value for value in (own, settings.evaluation.trained_until) if value is not None]
-    latest = max((_nanoseconds(value, zone) for value in given), default=None)
+    latest = max((_nanoseconds(value, terms.zone) for value in given), default=None)
     return None if terms.synthetic else latest
 
 
@@ -126,7 +125,7 @@ def _stretches(periods: Sequence[Period], feed: Feed, start: int, stop: int) -> 
     return [(first, last) for first, last in (*stretches, (start, stop)) if first < last]
 
 
-def _nanoseconds(value: Any, zone: str | None) -> int:
+def _nanoseconds(value: Any, zone: str) -> int:
     """A date means the end of that day. A time without a zone is in the file's."""
     if isinstance(value, int | np.integer) and value >= SMALLEST_TIME_NS:
         return int(value)
@@ -135,8 +134,8 @@ def _nanoseconds(value: Any, zone: str | None) -> int:
         moment = datetime.fromisoformat(text)
         if len(text) <= len("2020-12-31"):
             moment += timedelta(days=1)
-        moment = moment.replace(tzinfo=moment.tzinfo or ZoneInfo(zone or "UTC"))
-    except (ValueError, OverflowError, ZoneInfoNotFoundError):
+        moment = moment.replace(tzinfo=moment.tzinfo or ZoneInfo(zone))
+    except (ValueError, OverflowError):
         raise InputError(
             f"trained_until cannot be {text[:80]!r}. Give a date or a time, year first, such as "
             "2020-12-31 or 2020-12-31T16:00:00-05:00."

@@ -97,6 +97,14 @@ def test_trained_until_holds_as_an_attribute(until):
     assert first_fill(td.backtest(Fitted, "walk.csv"), "fitted") == 31
 
 
+def test_trained_until_is_in_the_zone_that_the_files_times_show():
+    times = [f"2020-01-02T{hour}:00:00" for hour in range(10, 20)]
+    zoned = pl.Series(times).str.to_datetime().dt.replace_time_zone("America/New_York")
+    frame = pl.DataFrame({"time": zoned, "bid": 99.0, "ask": 101.0})
+    result = td.backtest("buy-and-hold", frame, trained_until="2020-01-02T14:30")
+    assert first_fill(result, "buy-and-hold") == 5
+
+
 def test_trained_until_holds_as_an_option(cli):
     words = ["backtest", "--market", "walk.csv", "--agent", "buy-and-hold", "--trained-until"]
     assert cli.json(*words, "2020-01-31", "--run", "run")

@@ -78,7 +78,7 @@ def verdict_for(
     verdict = asdict(verdict_on(seeds, benchmarks, level, compared, learned))
     if may_be_fitted and verdict["verdict"] != "no edge":
         if first.trained_until_ns is None:
-            fitted = "none of these ticks elsewhere; if it was, give --trained-until"
+            fitted = "none of these ticks elsewhere; if it was, say until when with trained_until"
         else:
             fitted = f"nothing after {_label(first.timeline, first.trained_until_ns)}"
         verdict["reason"] += f" This assumes that it was fitted to {fitted}."

@@ -70,6 +70,8 @@ class Terms(Section):
     has_trades: bool = False
     # Distances from the mid at which a market that has no price step is quoted, a lot at a time.
     quote_menu: list[float] = Field(default=[])
+    # That of the data's own clock.
+    zone: str = "UTC"
 
     @property
     def lowest_target(self) -> float:

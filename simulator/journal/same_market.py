@@ -26,9 +26,9 @@ def check_market(journal: Journal, feed: "Feed") -> None:
 
 
 def check_terms(journal: Journal, terms: Terms) -> None:
-    # A market's name is its path, which changes when the project is moved.
+    # A market's name is its path, which changes when the project is moved. Format 1 lacks the rest.
     traded, now = (
-        one.model_dump(exclude={"market", "has_trades"}) for one in (journal.terms, terms)
+        one.model_dump(exclude={"market", "has_trades", "zone"}) for one in (journal.terms, terms)
     )
     for key, value in traded.items():
         if now[key] != value:

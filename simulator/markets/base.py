@@ -50,6 +50,7 @@ class Conventions:
     side: str = "sell"
     has_trades: bool = False
     quote_menu: Sequence[float] = ()
+    zone: str = "UTC"
 
 
 @dataclass(frozen=True)

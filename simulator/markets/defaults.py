@@ -79,6 +79,7 @@ def agree_terms(market: Market, settings: Settings, first: Tape, features: list[
         queue=settings.matching.queue,
         has_trades=usual.has_trades,
         quote_menu=list(usual.quote_menu),
+        zone=usual.zone,
     )
 
 

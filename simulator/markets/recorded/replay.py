@@ -144,6 +144,7 @@ class Replay(Market):
             follows_equity=True,
             fee_bps=taker,
             maker_fee_bps=maker,
+            zone=history.zone,
             has_trades=any(one.trades is not None for one in history.instruments),
         )
 
