@@ -139,6 +139,11 @@ class Runner:
     def rehearsal_steps(self) -> int:
         return self.rehearsal.due
 
+    def random_state(self) -> list[Any]:
+        """Return the state of each generator that the agent can draw from."""
+        scope = self.code.scope
+        return [str(self.rng.bit_generator.state), *(scope.random_state() if scope else ())]
+
     def freeze(self) -> None:
         """From now on act greedily and learn nothing."""
         self.agent.learning = False

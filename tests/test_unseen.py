@@ -1,5 +1,6 @@
 """No result comes from ticks that an agent learned from, and a checkpoint keeps its terms."""
 
+import random
 import shutil
 from datetime import UTC, date, datetime
 
@@ -173,3 +174,16 @@ def test_after_a_power_cut_an_agent_is_flat_on_the_ticks_that_come_again(tmp_pat
     assert read_checkpoint(tmp_path / "run/agents/memory.pt").place.decided == 149
     held = td.backtest(run="run", ticks=250).positions.filter(pl.col("position") != 0)["tick"]
     assert held.filter(held > 100).min() == 200
+
+
+@pytest.mark.parametrize(
+    ("draw", "seeds"),
+    [(lambda: 1.0, 1), (lambda: np.random.rand(), 3), (lambda: random.random(), 3)],
+)
+def test_an_agent_that_draws_from_a_global_generator_is_scored_on_every_seed(draw, seeds):
+    class Drawing(td.Agent):
+        def act(self, obs):
+            return td.Decision(draw())
+
+    result = td.evaluate(Drawing, "walk.csv", seeds=3).summary["agents"]["drawing"]
+    assert len(result["seeds"]) == seeds

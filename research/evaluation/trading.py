@@ -105,7 +105,7 @@ class _Trader:
         self._timeline, self._limits = timeline, limits
         self.runner = policies.untrained(spec, seed)
         self._learns, self._trained_on = self.runner.learning, list(self.runner.trained_on)
-        self._random_state = str(self.runner.rng.bit_generator.state)
+        self._random_state = self.runner.random_state()
         self._meter = PerformanceMeter(timeline)
         self._sample = DecisionSample(timeline) if mapped else None
         self._trainings: dict[int, FoldTraining] = {}
@@ -133,7 +133,8 @@ class _Trader:
         performance, trainings = meter.performance(), list(self._trainings.values())
         paid = sum(training.exploration_spent for training in trainings)
         performance.figures["exploration_spent"] = paid + account.standing.spent_in_all
-        drew = self._random_state != str(runner.rng.bit_generator.state)
+        states = zip(self._random_state, runner.random_state(), strict=True)
+        drew = any(before is not None and before != after for before, after in states)
         warnings = [f"Orders were {explain_refusal(reason)}" for reason in refused]
         return SeedResult(
             performance,

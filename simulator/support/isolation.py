@@ -178,6 +178,10 @@ class Scope:
         _surroundings.give(self)
         _generators.give(self)
 
+    def random_state(self) -> list[Any]:
+        """Return the states of its global generators. torch's is None until that is imported."""
+        return self.call(_generators.read)
+
     def files(self) -> list[Path]:
         """Return the user's files that have been imported here."""
         modules = self.call(user_modules.read).values()
