@@ -56,7 +56,7 @@ def account_notes(accounts: Accounts) -> list[str]:
         if findings := account.get("findings"):
             notes.append(f"{name}: {printable(findings['sentence'])}")
         elif not (account["fills"] or account["refused"] or name == "flat"):
-            notes.append(f"{name} had no fill. `tickdesk check-agent` tests an agent's orders.")
+            notes.append(f"{name} had no fill.")
         if scaled := account.get("scaled_orders"):
             notes.append(
                 f"{name} had {counted(scaled, 'order')} scaled down by a tenth or more, "

@@ -87,14 +87,17 @@ def agent_text(agent: Any) -> str:
 
 def _stacked(frames: Mapping[Any, Any]) -> pl.DataFrame:
     tables = [to_polars(one).with_columns(symbol=pl.lit(str(key))) for key, one in frames.items()]
+    everywhere = {column for one in tables for column in one.columns}
+    for key, one in zip(frames, tables, strict=True):
+        if missing := everywhere.difference(one.columns):
+            raise InputError(
+                f"The frame of {key} lacks the column {min(missing)!r}, which another has. "
+                "Give all frames the same columns."
+            )
     try:
-        return pl.concat(
-            (one.select(sorted(one.columns)) for one in tables), how="vertical_relaxed"
-        )
+        return pl.concat((one.select(tables[0].columns) for one in tables), how="vertical_relaxed")
     except pl.exceptions.PolarsError:
-        raise InputError(
-            "The frames of a dictionary must have the same columns, and times in the same zone."
-        ) from None
+        raise InputError("The frames of a dictionary must have times in the same zone.") from None
 
 
 def _agent_texts(agents: Agents) -> list[str]:

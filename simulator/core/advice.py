@@ -2,7 +2,7 @@
 
 REMEDIES = {
     "wrong_shape": "Return one target for all instruments, or one for each: len(obs.position).",
-    "not_finite": "Guard divisions and logarithms. Features start at 0, and a variance can be 0.",
+    "not_finite": "Fill missing values, and guard divisions: features and variances can be 0.",
     "position_limit": "Targets are fractions of the largest position: use np.clip(target, -1, 1).",
     "negative_size": "The size of a Limit is 0 or more, on either side.",
 }
