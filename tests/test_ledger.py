@@ -9,9 +9,9 @@ from toys import Script, exploring
 
 from tickdesk.simulator.core.account import Account, Limits
 from tickdesk.simulator.core.order import Order
-from tickdesk.simulator.core.tape import DAY_NS
 from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
+from tickdesk.simulator.support.durations import DAY
 
 SIGNAL_COSTS = {"half_spread": 0.3, "transient": 0.4, "aversion": 0.04, "size": 1.0}
 fractions = st.floats(-1, 1)
@@ -69,7 +69,7 @@ def test_greedy_is_executed_once_the_budget_cannot_cover_a_charge():
 def test_a_daily_budget_is_renewed_at_midnight():
     script = Script([100] * 4, **SIGNAL_COSTS)
     script.account = Account(script.account.terms, script.tick, Limits(budget=1, renew_daily=True))
-    script.tick = script.tick._replace(time_ns=script.tick.time_ns - DAY_NS)
+    script.tick = script.tick._replace(time_ns=script.tick.time_ns - DAY)
     script.hold(-0.5, greedy=0.5)
     assert script.account.budget_left == 1.0
     assert script.account.summary()["exploration_spent"] == approx(0.52)

@@ -20,9 +20,10 @@ from tickdesk.simulator.core import ledger, tape
 from tickdesk.simulator.display import colour, is_daily, time_labels
 from tickdesk.simulator.journal.database import Journal
 from tickdesk.simulator.journal.playback import Playback
+from tickdesk.simulator.support.durations import DAY
 
 PAIR = {"a": at_random, "b": holding}
-DAY_NS = 86_400 * 10**9
+DAY = 86_400 * 10**9
 
 
 def watching(bench):
@@ -197,7 +198,7 @@ def test_every_halt_is_listed_with_its_end(tmp_path):
 @pytest.mark.parametrize("zone_hours", [-10, -5, 0, 1, 9, 12])
 def test_a_daily_bar_has_its_own_date_in_any_zone(zone_hours):
     # The bars of 1 and 2 January 1970, each seen at the next local midnight.
-    times = [days * DAY_NS - zone_hours * DAY_NS // 24 for days in (1, 2)]
+    times = [days * DAY - zone_hours * DAY // 24 for days in (1, 2)]
     assert time_labels(times, is_daily(times)) == ["1970-01-01", "1970-01-02"]
 
 

@@ -14,9 +14,10 @@ from tickdesk.simulator.core.account import Account
 from tickdesk.simulator.core.ledger import REASONS
 from tickdesk.simulator.core.observation import observe
 from tickdesk.simulator.core.risk import reachable
-from tickdesk.simulator.core.tape import CLOSED, DAY_NS, ENDED, FILL_QUOTE, OPEN, UNLISTED, Tick
+from tickdesk.simulator.core.tape import CLOSED, ENDED, FILL_QUOTE, OPEN, UNLISTED, Tick
 from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
+from tickdesk.simulator.support.durations import DAY
 
 FREE = {"costs.fee_bps": 0, "costs.impact": 0, "risk.capital": 10_000}
 
@@ -33,7 +34,7 @@ class Portfolio:
 
     def _tick(self, number, mids, status, met):
         quotes = make_quotes(np.array(mids, float), variance=0.01, status=status)
-        return Tick(number, number * DAY_NS, quotes, met, np.zeros((len(mids), 2), "f"))
+        return Tick(number, number * DAY, quotes, met, np.zeros((len(mids), 2), "f"))
 
     @property
     def obs(self):

@@ -12,10 +12,11 @@ from tickdesk.simulator import Conventions, Market, Section, make_quotes
 from tickdesk.simulator.core.account import Account, Limits
 from tickdesk.simulator.core.ledger import FILL
 from tickdesk.simulator.core.order import Order
-from tickdesk.simulator.core.tape import CLOSED, DAY_NS, ENDED, OPEN, UNLISTED
+from tickdesk.simulator.core.tape import CLOSED, ENDED, OPEN, UNLISTED
 from tickdesk.simulator.core.venue import Venue
 from tickdesk.simulator.markets.feed import Feed
 from tickdesk.simulator.settings import load_settings
+from tickdesk.simulator.support.durations import DAY
 from tickdesk.simulator.support.randomness import for_agents
 
 FREE = {"fee_bps": 0.0, "permanent": 0.0, "transient": 0.0, "aversion": 0.0, "loss_limit": False}
@@ -186,7 +187,7 @@ class Universe(Market):
         tape = self.tape(quotes, rng.uniform(-1.01, 1.01, (*shape, 2)), cost_scale=status == OPEN)
         for field, chance, share in (("dividend", 0.02, 0.02), ("funding", 0.3, -1e-4)):
             tape.fill_quotes[field] = (rng.random(shape) < chance) * (status == OPEN) * share * mid
-        self._rest = replace(tape, times_ns=rows[:, 0] * DAY_NS)
+        self._rest = replace(tape, times_ns=rows[:, 0] * DAY)
 
     def advance(self, ticks):
         tape, self._rest = self._rest[:ticks], self._rest[ticks:]

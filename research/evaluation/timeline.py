@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...simulator.core.tape import DAY_NS, UNLISTED, YEAR_NS, Tape
+from ...simulator.core.tape import UNLISTED, Tape
 from ...simulator.core.terms import Terms
-from ...simulator.display import HOUR_NS, is_daily
+from ...simulator.display import is_daily
+from ...simulator.support.durations import DAY, HOUR, YEAR
 from ...simulator.support.kernels import Floats, Records, in_place, kernel
 from .objective import objective_of
 
@@ -92,9 +93,9 @@ class Timeline:
         hours = np.unique(np.concatenate(self._hours))
         of_week = hours % (7 * 24)
         weekends = ((of_week >= WEEKEND_HOURS[0]) & (of_week < WEEKEND_HOURS[1])).any()
-        longer_than_days = elapsed / self.ticks > 4.5 * DAY_NS
-        if self.terms.synthetic or elapsed >= YEAR_NS or weekends or longer_than_days:
-            return elapsed / YEAR_NS
+        longer_than_days = elapsed / self.ticks > 4.5 * DAY
+        if self.terms.synthetic or elapsed >= YEAR or weekends or longer_than_days:
+            return elapsed / YEAR
         # A session may span midnight in UTC, so let days begin at whichever hour splits fewest.
         return min(len(_changes((hours + shift) // 24)) for shift in range(24)) / TRADING_DAYS
 
@@ -111,7 +112,7 @@ def _hours(times_ns: Floats) -> tuple[Floats, Floats]:
     count = 0
     for row, time_ns in enumerate(times_ns):
         # A bar that ends on the hour belongs to the hour before.
-        hour = (time_ns - 1) // HOUR_NS
+        hour = (time_ns - 1) // HOUR
         if not count or hour != hours[count - 1]:
             rows[count], hours[count] = row, hour
             count += 1

@@ -7,12 +7,12 @@ quotes, and the times of the two ticks.
 import numpy as np
 
 from ..matching import resting, taking
+from ..support.durations import YEAR
 from ..support.kernels import Floats, Records, in_place, kernel
 from . import ledger, risk
 from .ladders import RESTING, admit_ladders
 from .portfolio import resize
 from .standing import review
-from .tape import YEAR_NS
 
 Account = tuple[Records, ...]
 Market = tuple[Records, Records, Records, int, int]
@@ -71,7 +71,7 @@ def settle_resting(
 def _post(account: Account, market: Market, fills: Records, outcomes: Records) -> None:
     rules, first_rules, books, standings, _, _ = account
     quotes, next_quotes, met, time_ns, next_time_ns = market
-    standing, years = standings[0], (next_time_ns - time_ns) / YEAR_NS
+    standing, years = standings[0], (next_time_ns - time_ns) / YEAR
     ledger.post(rules, quotes, next_quotes, met, fills, years, books, standing, outcomes)
     review(standing, time_ns, next_time_ns)
     if standing["rescaled"]:

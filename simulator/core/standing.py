@@ -8,8 +8,8 @@ import numpy as np
 
 from ..settings import Settings
 from ..settings.learning import DEFAULT_BUDGET
+from ..support.durations import DAY
 from ..support.kernels import kernel, record
-from .tape import DAY_NS
 from .terms import Terms
 
 # The limits count from the *_at_resume figures. reserved is held back for exploring quotes.
@@ -125,7 +125,7 @@ def review(standing: Any, time_ns: int, next_time_ns: int) -> None:
     standing["time_ns"] = next_time_ns
     standing["peak_pnl"] = max(standing["peak_pnl"], standing["pnl"])
     standing["max_drawdown"] = max(standing["max_drawdown"], standing["peak_pnl"] - standing["pnl"])
-    if standing["renew_daily"] and time_ns // DAY_NS != next_time_ns // DAY_NS:
+    if standing["renew_daily"] and time_ns // DAY != next_time_ns // DAY:
         standing["spent_on_earlier_days"] += standing["spent"]
         standing["spent"] = 0.0
     if standing["halt"]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .tape import DAY_NS, YEAR_NS
+from ..support.durations import DAY, YEAR
 
 if TYPE_CHECKING:
     from .account import Account
@@ -24,9 +24,9 @@ SUMMED = (
 
 def annualised(total_return: float, elapsed_ns: float) -> float | None:
     """Compound a return to a year. Less than a day, or the loss of everything, gives none."""
-    if elapsed_ns < DAY_NS or total_return <= -1:
+    if elapsed_ns < DAY or total_return <= -1:
         return None
-    growth = math.log1p(total_return) * YEAR_NS / elapsed_ns
+    growth = math.log1p(total_return) * YEAR / elapsed_ns
     return math.expm1(growth) if growth < 700 else None
 
 

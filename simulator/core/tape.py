@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..support.durations import DAY
 from ..support.kernels import Floats, Records, concatenated, record
 from .flow import Flow
 
@@ -24,9 +23,6 @@ OPEN, CLOSED, UNLISTED, ENDED = range(4)
 # multiple of what was quoted, or 0 where there is no price and the order lapses. dividend is paid
 # on each unit held before the fill, and funding on each unit held after it.
 FILL_QUOTE = record("mid", "half_spread", "cost_scale", "dividend", "funding")
-
-DAY_NS = DAY
-YEAR_NS = 365.25 * DAY_NS
 
 
 class Tick(NamedTuple):

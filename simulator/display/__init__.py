@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
 
+from ..support.durations import HOUR
 from ..support.text import money
 
 FOLDER = Path(__file__).parent
@@ -34,7 +35,6 @@ PALETTE = (
 )
 GOLDEN_TURN = 0.381966
 COST_COLOURS = {"spread": "#4f5fd9", "fees": "#7fa2f5", "impact": "#bcc8e0"}
-HOUR_NS = 3_600 * 10**9
 EPOCH = datetime(1970, 1, 1)
 LIMITS = {"max_loss": "lost", "max_costs": "paid costs of"}
 
@@ -51,7 +51,7 @@ def colour(index: int, *, dark: bool = False) -> str:
 def is_daily(times_ns: Sequence[int]) -> bool:
     """Say whether consecutive ticks are a day or more apart. A clock change costs an hour."""
     gaps = [after - before for before, after in pairwise(times_ns)]
-    return bool(gaps) and min(gaps) >= 23 * HOUR_NS
+    return bool(gaps) and min(gaps) >= 23 * HOUR
 
 
 def time_labels(times_ns: Sequence[int], daily: bool) -> list[str]:
