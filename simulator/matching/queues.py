@@ -1,14 +1,15 @@
 """Queue models: how far an order moves up when the size shown at its price changes.
 
-To add one, write its kernel, give it a branch in `reshow`, and name it in `MatchingSettings`.
+To add one, write its kernel, give it a branch in `reshow`, and name it in `QueueModel`.
 """
 
 import math
-from typing import Any
+from typing import Any, get_args
 
+from ..settings.trading import QueueModel
 from ..support.kernels import kernel
 
-MODELS = ("cautious", "probabilistic")
+MODELS = get_args(QueueModel)
 CAUTIOUS, PROBABILISTIC = range(len(MODELS))
 POWER = 2
 

@@ -66,7 +66,10 @@ class RiskSettings(Section):
     max_costs: float | None = Field(None, gt=0, description="Total costs that halt an account")
 
 
+QueueModel = Literal["cautious", "probabilistic"]
+
+
 class MatchingSettings(Section):
-    queue: Literal["cautious", "probabilistic"] = Field(
+    queue: QueueModel = Field(
         "cautious", description="`probabilistic` lets cancellations ahead move an order up"
     )
