@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 # While a new forecast waits for its learner, rehearsal runs this many times as fast.
 CATCH_UP = 32
+# Somebody is waiting for a live desk, and its learners go on rehearsing between ticks.
+LIVE_SHARE = 0.5
 
 
 def create_agent(
@@ -90,10 +92,12 @@ class Rehearsal:
 
     def prepare(self, report: Callable[[int, int], None] | None = None) -> None:
         """Rehearse before the first tick, reporting steps done and steps due."""
-        while self.steps < self.due and self.room():
+        hurried = self.live and self._settings.rehearsal.steps is None
+        due = int(self.due * LIVE_SHARE) if hurried else self.due
+        while self.steps < due and self.room():
             self.round()
             if report:
-                report(self.steps, self.due)
+                report(self.steps, due)
 
     def follow(self, step: Step) -> None:
         """Note a step that the account has taken, and rehearse a little."""

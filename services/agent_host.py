@@ -167,6 +167,7 @@ class AgentHost:
             self._spec, terms, settings, self._place(welcome.run), self._failed, trading=True
         )
         self._learns = runner.agent.learns()
+        runner.rehearsal.live = settings.desk.clock == "live"
         if not runner.prepared:
             self._bus.state = "rehearsing"
             if runner.rehearsal_steps:

@@ -23,7 +23,6 @@ from tickdesk.simulator.journal.playback import Playback
 from tickdesk.simulator.support.durations import DAY
 
 PAIR = {"a": at_random, "b": holding}
-DAY = 86_400 * 10**9
 
 
 def watching(bench):
