@@ -16,6 +16,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
+from ..simulator.files.frames import share_frames
+
 # Work that ends sooner is not worth a helper's start.
 DELAY_SECONDS = 1.0
 POLL_SECONDS = 0.05
@@ -60,6 +62,7 @@ class SharedWork:
 
     def _start(self, count: int) -> None:
         for _ in range(count):
+            share_frames()
             helper = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, self._folder],
                 env=os.environ | ONE_THREAD,

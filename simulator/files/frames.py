@@ -40,7 +40,6 @@ def frame_reference(frame: Any) -> str:
         share_frames()
         _held.clear()
     _held.setdefault(name, table)
-    share_frames()
     return name
 
 
