@@ -22,6 +22,8 @@ MOST_TIME_GROWTH = 12.0
 MOST_MEMORY_GROWTH = 1.1
 OWN_AGENT = shlex.quote(str(ROOT / "examples" / "rule_based.py"))
 RULE = "--agent momentum --set risk.max_loss=1e12"
+MAKER = "--agent join-best --set risk.max_loss=1e12"
+EVERY_ROW = "--set market.interval=tick"
 LOCKSTEP = "up --clock lockstep --port 0 --set desk.grafana=false --run {run}"
 
 
@@ -37,12 +39,19 @@ class Growth(NamedTuple):
 
 GROWTHS = (
     Growth("instruments", f"backtest {RULE} --ticks 2000 --set market.instruments={{n}}", 1, 3_000),
-    Growth("agents", "backtest {agents} --ticks 10000 --set risk.max_loss=1e12", 1, 6),
-    Growth("ticks", f"backtest {RULE} --ticks {{n}}", 10, 50_000, True),
+    Growth("agents", "backtest {agents} --ticks 100000 --set risk.max_loss=1e12", 1, 6),
+    Growth("ticks", f"backtest {RULE} --ticks {{n}}", 10, 500_000, True),
+    Growth("ticks of a maker", f"backtest {MAKER} --ticks {{n}}", 10, 50_000, True),
     Growth("ticks, journaled", f"backtest {RULE} --ticks {{n}} --run {{run}}", 10, 50_000, True),
     Growth("ticks, on the desk", f"{LOCKSTEP} {RULE} --ticks {{n}}", 10, 1_000, True),
     Growth("steps of training", "train dqn --steps {n} --out {run}.pt", 10_000, 2_000_000, True),
     Growth("rows of a file", f"backtest {RULE} --market {{quotes}}", 1_000, 500_000),
+    Growth(
+        "rows of a history",
+        f"train dqn --market {{quotes}} {EVERY_ROW} --out {{run}}.pt",
+        1_000,
+        100_000,
+    ),
 )
 # Each runs at a small and a large size, in this order: `kept` is the run that later ones read.
 COMMANDS = (
@@ -54,9 +63,11 @@ COMMANDS = (
     ("audit {kept}", "ticks", 1_000, 100_000),
     ("export {kept} {run}.parquet", "ticks", 1_000, 100_000),
     ("report {kept} {run}.html", "ticks", 1_000, 100_000),
-    ("train cql --from {kept} --out {run}.pt", "ticks", 1_000, 100_000),
+    ("train cql --from {kept} --out {kept}.pt", "ticks", 1_000, 100_000),
     ("train q-learning --steps {n} --out {run}.pt", "steps", 100_000, 10_000_000),
     ("train dqn --steps {n} --out {run}.pt", "steps", 100_000, 10_000_000),
+    ("backtest --agent {kept}.pt --seed 1 --ticks {n}", "ticks", 1_000, 100_000),
+    (f"backtest {MAKER} --ticks {{n}}", "ticks", 1_000, 100_000),
     ("evaluate dqn --market {quotes} --report {run}.html", "rows", 50_000, 1_000_000),
     (f"{LOCKSTEP} {RULE} --ticks {{n}}", "ticks", 100, 3_000),
     (f"check-agent {OWN_AGENT}", "", 1, None),
