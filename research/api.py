@@ -15,6 +15,7 @@ from ..agents.loading import frozen_runner
 from ..agents.loop import play_tape
 from ..agents.registry import parse_agent, parse_agents
 from ..simulator.journal.folder import DESK_LOCK, has_journal, hold
+from ..simulator.markets.naming import market_names
 from ..simulator.settings import load_settings
 from ..simulator.support.durable import check_writable
 from ..simulator.support.errors import InputError
@@ -29,7 +30,6 @@ from .arguments import (
     agent_text,
     as_path,
     choices_of,
-    market_names,
 )
 from .backtest import Backtest
 from .choices import research_settings, trading_settings

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from ..agents.contract import Agent
-from ..simulator.files.frames import is_frame, to_polars
+from ..simulator.files.frames import is_frame
 from ..simulator.markets.base import Market
-from ..simulator.markets.naming import market_name
+from ..simulator.markets.naming import market_choices, market_name
 from ..simulator.settings import by_dotted_key, read_choices
 from ..simulator.settings.flags import flag_choices
 from ..simulator.support.errors import InputError
 from ..simulator.support.plugins import reference_to
+from ..simulator.support.text import described
 from .trained import TrainedAgent
 
 Place = str | os.PathLike[str]
@@ -42,28 +42,15 @@ def choices_of(
         choices |= {key: value} if "." in key else by_dotted_key({key: value})
     choices = {key: _plain(value) for key, value in choices.items()}
     if market is not None:
-        choices["market.name"], *more = market_names(market)
-        choices |= {"market.files": more} if more else {}
+        choices |= market_choices(market)
     if agents is not None:
         choices["agents"] = _agent_texts(agents)
     return choices | flag_choices(**{flag: _plain(value) for flag, value in flags.items()})
 
 
-def market_names(market: AnyMarket) -> list[str]:
-    if isinstance(market, Mapping) and market and all(map(is_frame, market.values())):
-        market = _stacked(market)
-    names = _plain(list(market) if isinstance(market, list | tuple) else [market])
-    if not names or not all(map(_is_text, names)):
-        raise InputError(
-            "A market is a name, a path, a pandas or polars frame, a dictionary of frames by "
-            f"symbol, or a Market class, not {_described(market)}."
-        )
-    return names
-
-
 def as_path(place: Any, what: str) -> Path:
     if not isinstance(place, str | os.PathLike):
-        raise InputError(f"{what} takes a path, not {_described(place)}.")
+        raise InputError(f"{what} takes a path, not {described(place)}.")
     return Path(place).expanduser()
 
 
@@ -81,23 +68,8 @@ def agent_text(agent: Any) -> str:
         )
     raise InputError(
         "An agent is a name, a path, a subclass of tickdesk.Agent or a trained agent, "
-        f"not {_described(agent)}."
+        f"not {described(agent)}."
     )
-
-
-def _stacked(frames: Mapping[Any, Any]) -> pl.DataFrame:
-    tables = [to_polars(one).with_columns(symbol=pl.lit(str(key))) for key, one in frames.items()]
-    everywhere = {column for one in tables for column in one.columns}
-    for key, one in zip(frames, tables, strict=True):
-        if missing := everywhere.difference(one.columns):
-            raise InputError(
-                f"The frame of {key} lacks the column {min(missing)!r}, which another has. "
-                "Give all frames the same columns."
-            )
-    try:
-        return pl.concat((one.select(tables[0].columns) for one in tables), how="vertical_relaxed")
-    except pl.exceptions.PolarsError:
-        raise InputError("The frames of a dictionary must have times in the same zone.") from None
 
 
 def _agent_texts(agents: Agents) -> list[str]:
@@ -128,7 +100,3 @@ def _plain(value: Any) -> Any:
 
 def _is_text(value: Any) -> bool:
     return isinstance(value, str)
-
-
-def _described(value: Any) -> str:
-    return f"the class {value.__name__}" if isinstance(value, type) else f"a {type(value).__name__}"

@@ -16,7 +16,7 @@ from .core.observation import fill_rows
 from .core.risk import FAULTS, fault
 from .core.settling import Market, settle_taking
 from .markets.episodes import Episodes
-from .markets.naming import market_name
+from .markets.naming import market_choices
 from .settings import Settings, load_settings
 from .support.errors import InputError
 from .support.kernels import Floats, Records, direct, in_place
@@ -45,7 +45,7 @@ def make_env(
     orders is `taking`, `resting` or `both`.
     """
     choices = {f"market.{key}": value for key, value in parameters.items()} | dict(settings or {})
-    choices |= {"market.name": market_name(market)}
+    choices |= market_choices(market)
     choices |= {
         key: value for key, value in (("seed", seed), ("ticks", ticks)) if value is not None
     }

@@ -23,8 +23,16 @@ def test_a_dictionary_of_frames_is_an_instrument_for_each_key(closes):
     frames = {name: closes[name].rename("close").to_frame() for name in closes}
     by_key, wide = (td.backtest("equal-weight", market) for market in (frames, closes))
     assert by_key.positions.equals(wide.positions)
-    with pytest.raises(td.InputError, match="same columns"):
+    assert td.make_env(frames, count=3).terms.instruments == ["AAA", "MMM", "ZED"]
+    with pytest.raises(td.InputError, match="ZED lacks the column 'AAA'"):
         td.backtest("equal-weight", {name: closes[name] for name in closes})
+
+
+def test_an_environment_takes_a_list_of_files(closes, tmp_path):
+    for name in closes:
+        closes[name].rename("close").to_csv(tmp_path / f"{name}.csv")
+    env = td.make_env([tmp_path / "ZED.csv", tmp_path / "AAA.csv"], count=2)
+    assert env.terms.instruments == ["AAA", "ZED"]
 
 
 def test_a_data_file_given_as_an_agent_is_sent_to_the_market(closes, tmp_path):

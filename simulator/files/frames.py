@@ -8,6 +8,7 @@ import shutil
 import tempfile
 import threading
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -106,6 +107,22 @@ def to_polars(frame: Any) -> pl.DataFrame:
     if frame.is_empty():
         raise InputError("The frame has no rows. Check how it was filtered.")
     return frame.drop(pl.selectors.object(), pl.selectors.nested())
+
+
+def stacked(frames: Mapping[Any, Any]) -> pl.DataFrame:
+    """Join frames that are given by symbol."""
+    tables = [to_polars(one).with_columns(symbol=pl.lit(str(key))) for key, one in frames.items()]
+    everywhere = {column for one in tables for column in one.columns}
+    for key, one in zip(frames, tables, strict=True):
+        if missing := everywhere.difference(one.columns):
+            raise InputError(
+                f"The frame of {key} lacks the column {min(missing)!r}, which another has. "
+                "Give all frames the same columns."
+            )
+    try:
+        return pl.concat((one.select(tables[0].columns) for one in tables), how="vertical_relaxed")
+    except pl.exceptions.PolarsError:
+        raise InputError("The frames of a dictionary must have times in the same zone.") from None
 
 
 def _from_pandas(frame: Any) -> pl.DataFrame:

@@ -23,3 +23,8 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def described(value: object) -> str:
+    """Say what kind of thing a user has given."""
+    return f"the class {value.__name__}" if isinstance(value, type) else f"a {type(value).__name__}"
