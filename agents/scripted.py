@@ -141,7 +141,7 @@ class _Compiled(numba.types.WrapperAddressProtocol):
         return _RULE
 
 
-_compiled = cache(_Compiled)
+_compiled: Callable[[Rule], Any] = cache(_Compiled)
 
 
 @in_place

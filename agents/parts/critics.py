@@ -74,7 +74,8 @@ class SlopedCritic(JointCritic):
 
     def greedy(self, states: Floats, inputs: Tensor, lean: Floats) -> Floats:
         # A smooth actor never holds exactly, and each twitch would pay the spread.
-        options = trade_or_hold(states, *self.space.bounds(states), lean[0])
+        low, high = self.space.bounds(states)
+        options = trade_or_hold(states, low, high, lean[0])
         return better_of(states, self.source.curve(states), options, self._rate(inputs, options))
 
     def _rate(self, inputs: Tensor, options: Floats) -> Floats:

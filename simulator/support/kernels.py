@@ -16,7 +16,7 @@ import numba
 import numpy as np
 from numba.core import config, event
 from numba.core.caching import FunctionCache, InTreeCacheLocator
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 from numba.extending import is_jitted
 from numpy.typing import NDArray
 
@@ -28,7 +28,8 @@ PACKAGE = __name__.partition(".")[0]
 
 def kernel(function: Function, counted: bool = True) -> Function:
     """Compile on first use, and cache on disk where there is a place to write."""
-    compiled: Any = numba.njit(error_model="numpy", forceinline=True, _nrt=counted)(function)
+    options: Any = {"error_model": "numpy", "forceinline": True, "_nrt": counted}
+    compiled: Any = numba.njit(**options)(function)
     if _cache_folder():
         # Only for this call, so that a user's own numba code is cached as they have set it.
         settings: Any = vars(config)

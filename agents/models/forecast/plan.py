@@ -56,7 +56,8 @@ class Plan:
         self._passed_on = np.array([terms.columns[name] for name in passed_on])
         in_money = np.isin(passed_on, [*COST_FEATURES, "impact"])
         outputs = [f"forecast_{number + 1}" for number in range(fit.forecast.horizons)]
-        self.row_factors = np.float32([1] * len(outputs) + [*np.where(in_money, 1 / unit, 1)])
+        self.row_factors = np.ones(len(outputs) + len(passed_on), np.float32)
+        self.row_factors[len(outputs) :][in_money] = 1 / unit
         # Learners count in the quoted volatility, so they are shown a smaller variance. A greater
         # aversion leaves the risk penalty as it was.
         changes = {"market_features": outputs + clock, "aversion": terms.aversion / unit**2}

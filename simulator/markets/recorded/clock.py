@@ -113,13 +113,18 @@ def ends(series: Sequence[PriceSeries], times: Floats) -> Floats:
 
 
 def _end(one: PriceSeries, times: Floats) -> int:
-    at = times.searchsorted(one.known[-1])
+    at = int(times.searchsorted(one.known[-1]))
     if at >= len(times) - 1:
         return NEVER
     for _ in range(DAYS_TO_AN_END):
-        at = times.searchsorted((times[at] // DAY + 1) * DAY)
+        at = int(times.searchsorted((times[at] // DAY + 1) * DAY))
         if at == len(times):
-            last_row = one.rows.time[-1], one.known[-1], one.stale, one.next_outage(one.known[-1])
+            last_row = (
+                one.rows.time[-1],
+                one.known[-1],
+                one.stale,
+                int(one.next_outage(one.known[-1])),
+            )
             return times[-1] if is_closed(times[-1], *last_row) else NEVER
     return times[at]
 

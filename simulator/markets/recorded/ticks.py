@@ -89,7 +89,7 @@ def _show(
     for t in range(quotes.shape[0]):
         now = edges[t + 1]
         for i in range(quotes.shape[1]):
-            quote, row = quotes[t, i], seen[t + 1, i]
+            quote, row = quotes[t, i], int(seen[t + 1, i])
             if row < columns.starts[i]:
                 quote["status"], quote["volume"] = UNLISTED, 1.0
                 continue
@@ -112,7 +112,7 @@ def _show(
 
             if columns.has_volume[i]:
                 is_first = seen[t, i] < columns.starts[i] or edges[t] == now
-                since = row if is_first else seen[t, i] + 1
+                since = row if is_first else int(seen[t, i]) + 1
                 size = columns.traded[row + 1 + i] - columns.traded[since + i]
             quote["volume"] = running_volume(volumes[i], size)
             if not quote["volume"]:  # data without volume says nothing of thin trading
