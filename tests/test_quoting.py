@@ -32,6 +32,14 @@ def test_the_four_learn_to_make_a_market(agent):
     assert scorer().score(runner).share_of_optimum > 0.88
 
 
+@pytest.mark.parametrize("agent", ["sac", "ddpg"])
+def test_an_actor_learns_to_lean_against_its_position_where_traders_are_few(agent):
+    market = {"arrival": 0.394, "reach": 1.04, "edge": 0.0759, "volatility": 0.285}
+    runner = hire(agent, "market-making", **{f"market__{key}": market[key] for key in market})
+    train(runner, steps=600_000)
+    assert Scorer(runner.settings, 128, 300).score(runner).share_of_optimum > 0.88
+
+
 def test_orders_default_to_what_the_market_offers():
     markets = [("signal", {}), ("stocks", {}), ("liquidation", {})]
     markets += [("market-making", {}), ("liquidation", PATIENCE)]

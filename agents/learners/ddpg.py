@@ -16,7 +16,7 @@ SATURATION_PENALTY = 1e-4
 RECIPES = {
     "counterfactual": Recipe(hidden=(32, 32), batch=1_024, rate=0.01, halving=200),
     "sampled": Recipe(hidden=(32, 32), batch=512, rate=0.002, halving=2_000, tau=0.05),
-    "fills": Recipe(hidden=(32, 32), batch=512, rate=0.01, halving=200, tau=0.3),
+    "fills": Recipe(hidden=(32, 32), batch=512, rate=0.02, halving=200, momentum=0.5, tau=0.8),
     "queues": Recipe(hidden=(32, 32), batch=512, rate=0.01, halving=200, tau=0.3),
 }
 

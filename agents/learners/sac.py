@@ -27,7 +27,9 @@ RECIPES = {
     "sampled": Recipe(
         hidden=(32, 32), batch=1_024, rate=0.006, halving=400, actor_ratio=2, momentum=0.7, tau=0.3
     ),
-    "fills": Recipe(hidden=(32, 32), batch=512, rate=0.01, halving=200, momentum=0.7, tau=0.3),
+    "fills": Recipe(
+        hidden=(32, 32), batch=512, rate=0.02, halving=200, actor_ratio=2, momentum=0.5, tau=0.8
+    ),
     "queues": Recipe(hidden=(32, 32), batch=512, rate=0.01, halving=200, momentum=0.7, tau=0.3),
 }
 # The first α, and the target entropy of each dimension. That is the usual -1, unless

@@ -15,9 +15,6 @@ from .states import HELD
 if TYPE_CHECKING:
     from .neural import NeuralLearner
 
-# How far a lean's blend reaches, in spacings of the knots.
-BLEND = 0.5
-
 
 class JointCritic:
     """The textbook's: one network of the features and the target together.
@@ -157,9 +154,7 @@ class MenuCritic(JointCritic):
             torch.from_numpy(self.source.costs(states)),
         )
         # Half the squared distance to each knot, apart from what is common to all.
-        nearness = (knots.T @ lean - knots.square().sum(0)[:, None] / 2) / (
-            BLEND * self.space.spacing
-        ) ** 2
+        nearness = (knots.T @ lean - knots.square().sum(0)[:, None] / 2) / self.space.blend**2
         logits = nearness - costs * (costs >= BARRED)
         weights = floored_log_softmax(logits).exp()
         return (weights * (values - costs * (costs < BARRED))).sum(0)

@@ -38,13 +38,15 @@ class Quotes(ABC):
     # Whether rehearsal must go on acting at random, and how likely each action then is.
     rehearsal_epsilon = 0.0
     weights: Any = 1.0
+    # How far from a lean the actions lie whose values a critic blends for it.
+    blended_knots = 0.5
 
     def __init__(self, encoder: Encoder, levels: int, dimensions: int, flat: int) -> None:
         self.encoder, self.dimensions, self.flat = encoder, dimensions, flat
         self.actions = np.arange(levels**dimensions, dtype=np.float32)
         self.levels = np.indices((levels,) * dimensions).reshape(dimensions, -1)
         self.knots = ((2 * self.levels + 1) / levels - 1).astype(np.float32)
-        self.spacing = 2 / levels
+        self.blend = self.blended_knots * 2 / levels
         # A policy gives one logit for each level of each dimension, and an action's is their sum.
         self.logit_sums = np.hstack([np.eye(levels, dtype=np.float32)[row] for row in self.levels])
 
@@ -107,6 +109,9 @@ class TwoSided(Quotes):
 
     Money is counted in one lot's volatility, since that is the size of what a quote decides.
     """
+
+    # Next-door quotes are worth nearly the same, so an actor that sees no further gets stuck.
+    blended_knots = 1.0
 
     def __init__(self, encoder: Encoder, crosses: bool) -> None:
         terms = encoder.terms
