@@ -66,7 +66,11 @@ def annealed_epsilon(settings: ExplorationSettings, steps: int) -> float:
 @kernel
 def draw_indices(weights: Floats, uniform: Floats) -> Floats:
     """Draw from each column of weights [actions, batch], with one uniform number each."""
-    left = uniform * weights.sum(axis=0)
+    # A kernel that calls an array's sum or max makes numba import SciPy on loading it.
+    totals = np.zeros(len(uniform), weights.dtype)
+    for weight in weights:
+        totals += weight
+    left = uniform * totals
     indices = np.zeros(len(uniform), np.intp)
     for action in range(len(weights)):
         weight = weights[action]

@@ -18,10 +18,8 @@ def forward(flat: Floats, sizes: Floats, twins: int, inputs: Floats) -> Floats:
     outputs = np.zeros((sizes[-1], inputs.shape[1]), np.float32)
     for first in range(0, inputs.shape[1], BLOCK):
         count = min(BLOCK, inputs.shape[1] - first)
-        x, y = (
-            np.empty((sizes.max(), count), np.float32),
-            np.empty((sizes.max(), count), np.float32),
-        )
+        x = np.empty((max(sizes), count), np.float32)
+        y = np.empty_like(x)
         for twin in range(twins):
             for row in range(sizes[0]):
                 for i in range(count):

@@ -221,7 +221,7 @@ def _values_if_held(
     closing, steps = states[CLOSING], _largest_steps(states, limits)
     linear, root, quadratic, risk = curve[0], curve[1], curve[2], curve[3]
     down, up, lowest = steps[0], steps[1], limits[2]
-    farthest_down, farthest_up = down.max(), up.max()
+    farthest_down, farthest_up = max(down), max(up)
     result = np.full(values.shape, -BARRED, np.float32)
     net = np.empty(len(closing), np.float32)
     total, count = np.zeros_like(result), np.zeros_like(result)
