@@ -28,7 +28,7 @@ class A3C(A2C):
     @property
     def rate(self) -> float:
         # Each worker takes a step for each rollout, and all but the first on stale weights.
-        return super().rate / (2 * self._workers)
+        return super().rate / (4 * self._workers)
 
     def update(self, rollout: Rollout) -> None:
         self._finish_jobs()

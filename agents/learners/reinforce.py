@@ -4,11 +4,14 @@ Trading never ends, so a return is cut at the end of a long rollout. The baselin
 one, stands in for the rest.
 """
 
-from .a2c import A2C
+from dataclasses import replace
+
+from .a2c import A2C, RECIPES
 
 
 class Reinforce(A2C):
-    training_steps = 6_000_000
+    # Its gradients are noisier than a critic's, so its rate falls sooner.
+    recipes = RECIPES | {"counterfactual": replace(RECIPES["counterfactual"], halving=80)}
     rehearsal_markets = 512
     rollout_ticks = 32
     gae_lambda = 1.0
