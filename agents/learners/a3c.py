@@ -6,17 +6,20 @@ gradient may be stale when it lands and no two runs are the same.
 
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from ..parts.network import apply_gradients, gradients_of
 from ..parts.on_policy import Rollout
-from .a2c import A2C
+from .a2c import A2C, RECIPES
 
 
 class A3C(A2C):
     repeatable = False
+    # At A2C's high rate for counterfactuals, stale gradients keep the policy from settling.
+    recipes = RECIPES | {"counterfactual": replace(RECIPES["counterfactual"], rate=0.01)}
 
     def __init__(self) -> None:
         super().__init__()
@@ -28,7 +31,7 @@ class A3C(A2C):
     @property
     def rate(self) -> float:
         # Each worker takes a step for each rollout, and all but the first on stale weights.
-        return super().rate / (4 * self._workers)
+        return super().rate / (2 * self._workers)
 
     def update(self, rollout: Rollout) -> None:
         self._finish_jobs()
