@@ -105,13 +105,15 @@ def trade_tape(
     outcomes, fills = np.empty(tape.quotes.shape, OUTCOME), np.empty(most_fills, FILL)
     resting = np.zeros((count, 2, 1), RESTING) if account.resting is None else account.resting
     refused = np.zeros(len(REFUSALS), np.int64)
+    # Only a rule looks at the quotes.
+    seen = np.empty(count if agent.rule else 0, SEEN)
     _trade(
         _compiled(agent.rule or _as_planned),
         (plans, agent.constants),
         (tick.quotes, tape.quotes, tape.fill_quotes, np.append(tick.time_ns, tape.times_ns)),
         (events, spans),
         (account.arrays, resting, queues.MODELS.index(account.terms.queue)),
-        (np.empty(count, SEEN), np.empty((2, count)), np.empty((2, count, 2, 1, 2))),
+        (seen, np.empty((2, count)), np.empty((2, count, 2, 1, 2))),
         (outcomes, fills, counts, refused),
     )
     account.resting = resting if resting["size"].any() else None
@@ -178,10 +180,11 @@ def _trade(
     )
     standing, made = standings[0], 0
     for t in range(len(quotes)):
-        fill_seen(rules, now, books["position"], books["shift"], seen)
+        if len(seen):
+            fill_seen(rules, now, books["position"], books["shift"], seen)
         # Each of these holds what the rule asks for, and then what the account has.
         for i in range(len(books)):
-            targets[0, i] = targets[1, i] = seen[i]["position"]
+            targets[0, i] = targets[1, i] = books[i]["position"] / rules[i]["max_position"]
             for side in range(2 * bool(len(spans))):
                 order, size = resting[i, side, 0], rules[i]["max_position"]
                 ladders[0, i, side, 0, 0] = ladders[1, i, side, 0, 0] = order["price"]
