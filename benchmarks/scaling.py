@@ -46,12 +46,6 @@ GROWTHS = (
     Growth("ticks, on the desk", f"{LOCKSTEP} {RULE} --ticks {{n}}", 10, 1_000, True),
     Growth("steps of training", "train dqn --steps {n} --out {run}.pt", 10_000, 2_000_000, True),
     Growth("rows of a file", f"backtest {RULE} --market {{quotes}}", 1_000, 500_000),
-    Growth(
-        "rows of a history",
-        f"train dqn --market {{quotes}} {EVERY_ROW} --out {{run}}.pt",
-        1_000,
-        100_000,
-    ),
 )
 # Each runs at a small and a large size, in this order: `kept` is the run that later ones read.
 COMMANDS = (
@@ -68,6 +62,7 @@ COMMANDS = (
     ("train dqn --steps {n} --out {run}.pt", "steps", 100_000, 10_000_000),
     ("backtest --agent {kept}.pt --seed 1 --ticks {n}", "ticks", 1_000, 100_000),
     (f"backtest {MAKER} --ticks {{n}}", "ticks", 1_000, 100_000),
+    (f"train dqn --market {{quotes}} {EVERY_ROW} --out {{run}}.pt", "rows", 100_000, 1_000_000),
     ("evaluate dqn --market {quotes} --report {run}.html", "rows", 50_000, 1_000_000),
     (f"{LOCKSTEP} {RULE} --ticks {{n}}", "ticks", 100, 3_000),
     (f"check-agent {OWN_AGENT}", "", 1, None),
