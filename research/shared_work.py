@@ -16,8 +16,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from ..simulator.files.frames import share_frames
-
 # Work that ends sooner is not worth a helper's start.
 DELAY_SECONDS = 1.0
 POLL_SECONDS = 0.05
@@ -61,8 +59,10 @@ class SharedWork:
         return self._results[number]
 
     def _start(self, count: int) -> None:
+        # No frame is held unless that module is loaded, and loading it would bring in polars.
+        if frames := sys.modules.get("tickdesk.simulator.files.frames"):
+            frames.share_frames()
         for _ in range(count):
-            share_frames()
             helper = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, self._folder],
                 env=os.environ | ONE_THREAD,
