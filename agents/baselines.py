@@ -12,7 +12,7 @@ from ..simulator.markets.feed import Feed
 from ..simulator.support.errors import InputError
 from ..simulator.support.kernels import Floats, Records, direct, in_place, kernel
 from .contract import Agent, Decision, Limit, Observation
-from .scripted import QUOTES, TARGETS, WEIGHTS, Maker, Scripted
+from .scripted import QUOTES, TARGETS, WEIGHTS, Maker, Scripted, as_planned
 
 AVERAGE_TICKS = 20
 HORIZON_TICKS, AVERSION_PER_REACH, LARGEST_LEAN = 200, 0.1 / 1.5, 0.6
@@ -209,8 +209,7 @@ def _as_weights(
     weights: Floats,
     orders: Floats,
 ) -> int:
-    for i in range(len(weights)):
-        weights[i] = plan[i, 0]
+    as_planned(plan, constants, rules, seen, equity, weights, orders)
     return WEIGHTS
 
 

@@ -108,7 +108,7 @@ def trade_tape(
     # Only a rule looks at the quotes.
     seen = np.empty(count if agent.rule else 0, SEEN)
     _trade(
-        _compiled(agent.rule or _as_planned),
+        _compiled(agent.rule or as_planned),
         (plans, agent.constants),
         (tick.quotes, tape.quotes, tape.fill_quotes, np.append(tick.time_ns, tape.times_ns)),
         (events, spans),
@@ -147,7 +147,7 @@ _compiled: Callable[[Rule], Any] = cache(_Compiled)
 
 
 @in_place
-def _as_planned(
+def as_planned(
     plan: Floats,
     constants: Floats,
     rules: Records,
