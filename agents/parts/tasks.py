@@ -1,7 +1,4 @@
-"""What a learner is asked to do: trade a position, or work parent orders.
-
-Only this file tells the two apart.
-"""
+"""What a learner is asked to do: trade a position, or work parent orders."""
 
 import numpy as np
 

@@ -74,12 +74,8 @@ class _Parser:
     """Turns frames of cells into arrays, keeping count of what could not be read."""
 
     def __init__(self, table: ParsedFile, options: FileSettings) -> None:
-        self.table, self.plan, self.options, self.words = (
-            table,
-            table.plan,
-            options,
-            table.plan.codes,
-        )
+        self.table, self.options = table, options
+        self.plan, self.words = table.plan, table.plan.codes
         self.readings: list[list[Times]] = []
         self.values: dict[int, list[Floats]] = {index: [] for index in self.plan.numeric}
         self.codes: list[np.ndarray] = []

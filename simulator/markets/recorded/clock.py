@@ -119,12 +119,8 @@ def _end(one: PriceSeries, times: Floats) -> int:
     for _ in range(DAYS_TO_AN_END):
         at = int(times.searchsorted((times[at] // DAY + 1) * DAY))
         if at == len(times):
-            last_row = (
-                one.rows.time[-1],
-                one.known[-1],
-                one.stale,
-                int(one.next_outage(one.known[-1])),
-            )
+            outage = int(one.next_outage(one.known[-1]))
+            last_row = one.rows.time[-1], one.known[-1], one.stale, outage
             return times[-1] if is_closed(times[-1], *last_row) else NEVER
     return times[at]
 
